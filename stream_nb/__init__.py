@@ -1,0 +1,1 @@
+"""Incremental naive Bayes for mail and other record streams."""

@@ -1,0 +1,1 @@
+"""What a person watches: the terminal view, the web page and the Prometheus endpoint."""

@@ -1,0 +1,1 @@
+"""From raw mail to fields, and from fields to hashed tokens."""

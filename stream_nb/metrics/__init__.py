@@ -1,0 +1,1 @@
+"""Test-then-train figures and drift."""

@@ -1,0 +1,1 @@
+"""The maths: running statistics, likelihoods, the classifier and its file."""

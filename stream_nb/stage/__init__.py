@@ -1,0 +1,1 @@
+"""The wire formats and the three steps, as plain code from records to records."""
