@@ -5,9 +5,32 @@ from typing import NamedTuple, Protocol
 
 Headers = Sequence[tuple[str, bytes]]
 
+MAX_ENVELOPE_BYTES = 1 << 19  # key and headers together, so that a copy of the record fits its topic
 
-class Incoming(Protocol):
-    """A consumed record. Its timestamp is in milliseconds."""
+
+class TopicNames(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def input(self) -> str: ...
+    @property
+    def labels(self) -> str: ...
+    @property
+    def predictions(self) -> str: ...
+    @property
+    def label_results(self) -> str: ...
+    @property
+    def metrics(self) -> str: ...
+    @property
+    def dead_letters(self) -> str: ...
+    @property
+    def events(self) -> str: ...
+    @property
+    def learn(self) -> str: ...
+
+
+class Incoming(NamedTuple):
+    """The fields that the steps read of a consumed record. Its timestamp is in milliseconds."""
 
     topic: str
     partition: int
@@ -15,7 +38,7 @@ class Incoming(Protocol):
     timestamp: int
     key: bytes | None
     value: bytes | None
-    headers: Sequence[tuple[str, bytes | None]]
+    headers: Sequence[tuple[str, bytes | None]] = ()
 
 
 class Outgoing(NamedTuple):
@@ -38,3 +61,13 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, record: Incoming) -> "Source":
         return cls(record.topic, record.partition, record.offset)
+
+
+def envelope_fits(record: Incoming) -> bool:
+    headers = sum(len(name) + len(value or b"") + 8 for name, value in record.headers)
+    return len(record.key or b"") + headers <= MAX_ENVELOPE_BYTES
+
+
+def sendable_headers(record: Incoming) -> list[tuple[str, bytes]]:
+    """The record's headers, with null values as empty ones: the client can read a null but not send it."""
+    return [(name, value or b"") for name, value in record.headers]

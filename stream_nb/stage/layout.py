@@ -1,0 +1,134 @@
+"""Reads a JSON record's fields, wherever the producer put them.
+
+Fields are picked out as undecoded slices, so what the stage does not use is never built in memory.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from stream_nb.errors import InputError
+
+MAX_FEATURES_BYTES = 1 << 20  # decoded, a megabyte of small values already takes some 30 MB
+WHOLE_RECORD = "."
+
+_ABSENT = Raw(b"null")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The names of the fields. A dot leads into a nested object."""
+
+    id: str = "id"
+    label: str = "label"
+    features: str = "features"
+    subject: str = "subject"
+    text: tuple[str, ...] = ("text",)
+
+
+class JsonRecord:
+    """A JSON object, taken out of Kafka Connect's envelope if it has one."""
+
+    def __init__(self, data: bytes, layout: Layout) -> None:
+        self._layout = layout
+        self._names = _top_names(layout)
+        self._data: bytes | Raw = data
+        self._fields = _pick(data, self._names)
+        if "schema" in self._fields and "payload" in self._fields:
+            self._data = self._fields["payload"]
+            self._fields = _pick(self._data, self._names)
+
+    def has(self, path: str) -> bool:
+        """Whether the field is there, even as null."""
+        return self._find(path) is not _ABSENT
+
+    def text(self, path: str) -> str | None:
+        value: str | None = _decode(self._find(path), str | None, f"the field {path!r}")
+        return value
+
+    def name(self, path: str) -> str | None:
+        """An id or a label. Numbers and booleans are read as they are spelled."""
+        raw = self._find(path)
+        value = _decode(raw, str | int | float | bool | None, f"the field {path!r}")
+        return value if value is None or isinstance(value, str) else bytes(raw).decode()
+
+    def features(self) -> dict[str, Any] | None:
+        layout = self._layout
+        whole = layout.features == WHOLE_RECORD
+        raw = self._data if whole else self._find(layout.features)
+        if len(raw) > MAX_FEATURES_BYTES:
+            raise InputError(f"the features take more than {MAX_FEATURES_BYTES:,} bytes", "limit")
+        features: dict[str, Any] | None = _decode(raw, dict[str, Any] | None, "the features")
+        if whole and features:
+            _discard(features, layout.id)
+            _discard(features, layout.label)
+        return features
+
+    def mail_parts(self) -> dict[str, str]:
+        """Those of subject, from, text and html that are there."""
+        texts = [text for path in self._layout.text if (text := self.text(path)) is not None]
+        parts = {
+            "subject": self.text(self._layout.subject),
+            "from": self.text("from"),
+            "text": "\n".join(texts) if texts else None,
+            "html": self.text("html"),
+        }
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def _find(self, path: str) -> Raw:
+        if path in self._fields or "." not in path:
+            return self._fields.get(path, _ABSENT)
+        first, *rest = path.split(".")
+        raw = self._fields.get(first, _ABSENT)
+        for name in rest:
+            raw = _pick(raw, (name,)).get(name, _ABSENT)
+        return raw
+
+
+@cache
+def _top_names(layout: Layout) -> tuple[str, ...]:
+    paths = {layout.id, layout.label, layout.features, layout.subject, *layout.text}
+    fixed = {"schema", "payload", "from", "html", "by", "digest", "mail"}
+    return tuple(sorted(fixed | paths | {path.partition(".")[0] for path in paths}))
+
+
+@cache
+def _picker(names: tuple[str, ...]) -> Any:
+    rename = {f"f{index}": name for index, name in enumerate(names)}
+    return msgspec.defstruct("Picked", [(field, Raw, _ABSENT) for field in rename], rename=rename) | None
+
+
+def _pick(data: bytes | Raw, names: tuple[str, ...]) -> dict[str, Raw]:
+    picked = _decode(data, _picker(names), "the record")
+    values = msgspec.structs.astuple(picked) if picked else ()
+    return {name: raw for name, raw in zip(names, values, strict=False) if raw is not _ABSENT}
+
+
+def _decode(data: bytes | Raw, expected: Any, what: str) -> Any:
+    try:
+        return _decoder(expected).decode(data)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{what} cannot be used: {error}", "bad-record") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        hint = " (NaN and Infinity are not JSON)" if _has_non_finite(bytes(data)) else ""
+        raise InputError(f"{what} is not valid JSON: {error}{hint}", "bad-json") from None
+    except RecursionError:
+        raise InputError(f"{what} is nested too deeply", "limit") from None
+
+
+@cache
+def _decoder(expected: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(expected)
+
+
+def _has_non_finite(data: bytes) -> bool:
+    return b"NaN" in data or b"Infinity" in data
+
+
+def _discard(record: Any, path: str) -> None:
+    if isinstance(record, dict) and record.pop(path, _ABSENT) is _ABSENT and "." in path:
+        first, _, rest = path.partition(".")
+        _discard(record.get(first), rest)
