@@ -1,0 +1,49 @@
+"""Logs on stderr, in which a file name or a label can only ever be text."""
+
+import logging
+import sys
+
+import click
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a terminal cannot act on them.
+
+    >>> print(printable("caf\\xe9\\x1b[2J"))
+    café\\x1b[2J
+    """
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, because a progress bar replaces it to keep lines above itself.
+        try:
+            print(*map(printable, self.format(record).split("\n")), sep="\n", file=sys.stderr, flush=True)
+        except Exception:
+            self.handleError(record)
+
+
+def _start_logging(ctx: click.Context, _: click.Parameter, level: str | None) -> None:
+    level = ctx.meta["log level"] = level or ctx.meta.get("log level", "info")
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s",
+        datefmt="%Y-%m-%d %H:%M:%S",
+        handlers=[_Handler()],
+        level=logging.WARNING,  # Below this, libraries log passwords and mail.
+    )
+    logging.getLogger("stream_nb").setLevel(level.upper())
+    # The Kafka client logs every retry; the failures that matter come back as errors, with their cause.
+    logging.getLogger("kafka").setLevel(logging.WARNING if level == "debug" else logging.CRITICAL)
+
+
+LOG_LEVEL_OPTION = click.Option(
+    ["--log-level"],
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    envvar="STREAM_NB_LOG_LEVEL",
+    expose_value=False,
+    callback=_start_logging,
+    help="How much to log on stderr.  [default: info]",
+)
