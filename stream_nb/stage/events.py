@@ -1,0 +1,78 @@
+"""The entries of the events topic, where messages and labels with the same id meet in one partition."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
+import xxhash
+
+from stream_nb.metrics.quality import Served
+from stream_nb.stage.inputs import By
+from stream_nb.stage.packing import MAX_ENTRIES, Format
+from stream_nb.stage.records import Outgoing, Source
+
+_FEEDBACK_PER_RECORD = 32  # each pulls a message's features into one transaction
+
+
+class Seen(msgspec.Struct, array_like=True, tag=1):
+    """A message, with all that is needed to learn it later."""
+
+    id: str
+    digest: str
+    features: bytes
+    served: Served | None
+
+
+class Feedback(msgspec.Struct, array_like=True, tag=2):
+    """A label from the labels topic. `message` is set if it came with the whole mail."""
+
+    id: str
+    digest: str | None
+    label: str | None
+    by: By
+    source: Source
+    message: Seen | None = None
+
+
+class Waiting(msgspec.Struct, array_like=True, tag=3):
+    """Notes that the feedback at `position` found no message, so that a replay need not decide again."""
+
+    position: int
+    time: int
+    feedback: Feedback
+
+
+class Settled(msgspec.Struct, array_like=True, tag=4):
+    """Notes that the feedback at `position` waits no longer."""
+
+    position: int
+
+
+class Tick(msgspec.Struct, array_like=True, tag=5):
+    """Brings the broker's clock to an idle partition."""
+
+
+Event = Seen | Feedback | Waiting | Settled | Tick
+EVENTS: Format[Event] = Format(1, Event)
+
+
+def bare_id(id: str) -> str:
+    """A Message-ID is the same id with or without its angle brackets."""
+    return id.strip().removeprefix("<").removesuffix(">")
+
+
+def id_hash(id: str) -> int:
+    """63 bits of an id. It places events in partitions and indexes the store, so it can never change."""
+    return xxhash.xxh3_64_intdigest(bare_id(id).encode()) >> 1
+
+
+def to_partition(topic: str, partition: int, events: list[Event]) -> list[Outgoing]:
+    most = _FEEDBACK_PER_RECORD if any(isinstance(event, Feedback) for event in events) else MAX_ENTRIES
+    return [Outgoing(topic, value, partition=partition) for value in EVENTS.pack(events, most)]
+
+
+def by_id(topic: str, partitions: int, events: Iterable[Seen | Feedback]) -> list[Outgoing]:
+    groups: defaultdict[int, list[Event]] = defaultdict(list)
+    for event in events:
+        groups[id_hash(event.id) % partitions].append(event)
+    return [record for partition, group in groups.items() for record in to_partition(topic, partition, group)]

@@ -1,0 +1,127 @@
+"""Step two: brings each label together with its message. It never reads the model."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from stream_nb.metrics.quality import Tally
+from stream_nb.stage import events
+from stream_nb.stage.events import EVENTS, Event, Feedback, Seen, Settled, Tick, Waiting
+from stream_nb.stage.learn_log import Counted, Entry, Label, to_log
+from stream_nb.stage.outputs import label_result
+from stream_nb.stage.packing import MAX_ENTRIES
+from stream_nb.stage.records import Incoming, Outgoing, TopicNames
+from stream_nb.stage.store import Store
+
+MAX_WAITING_PER_ID = 100  # their message would bring them all into one transaction
+_LABELS_EXPIRED_AT_ONCE = 500
+
+
+@dataclass
+class _Decided:
+    labels: list[Entry] = field(default_factory=list)
+    notes: list[Event] = field(default_factory=list)
+    results: list[Outgoing] = field(default_factory=list)
+    outcomes: Counter[str] = field(default_factory=Counter)
+
+
+class Joiner:
+    """Folds one events partition into its store. The caller commits the store, after Kafka."""
+
+    def __init__(self, topics: TopicNames, partition: int, store: Store, window: float) -> None:
+        self.store = store
+        self._topics = topics
+        self._partition = partition
+        self._window_ms = int(window * 1000)
+
+    def join(self, record: Incoming) -> list[Outgoing]:
+        """Decide on a record that no worker has committed yet."""
+        decided = _Decided()
+        now = record.timestamp
+        self._expire(now - self._window_ms, decided)
+        for position, event in _positioned(record):
+            if isinstance(event, Seen):
+                self._arrive(position, now, event, decided)
+            elif isinstance(event, Feedback):
+                self._look_up(position, now, event, decided)
+        if decided.outcomes:
+            decided.labels.append(Counted(Tally({}, 0, {}, dict(decided.outcomes))))
+        notes = events.to_partition(self._topics.events, self._partition, decided.notes)
+        return decided.results + notes + to_log(self._topics.learn, decided.labels)
+
+    def replay(self, record: Incoming, committed: int) -> None:
+        """Restore what was decided up to the committed offset, and decide nothing again.
+
+        A note stands later in the partition than the event it is about, so notes count past that
+        offset too, and the replay has to run to the partition's end.
+        """
+        self.store.expire_messages(record.timestamp - self._window_ms if record.offset < committed else 0)
+        for position, event in _positioned(record):
+            match event:
+                case Waiting():
+                    self.store.add_waiting(event)
+                case Settled():
+                    self.store.remove_waiting(event.position)
+                case Seen() if record.offset < committed:
+                    self.store.add_message(position, record.timestamp, event)
+                case Feedback(message=Seen() as message) if record.offset < committed:
+                    if self._find(event, record.timestamp) is None:
+                        self.store.add_message(position, record.timestamp, message)
+
+    def tick(self) -> list[Outgoing]:
+        """A record that lets an idle partition expire, if it holds anything that could."""
+        return [] if self.store.is_empty() else events.to_partition(self._topics.events, self._partition, [Tick()])
+
+    def _arrive(self, position: int, now: int, message: Seen, decided: _Decided) -> None:
+        self.store.add_message(position, now, message)
+        for waiting in self.store.waiting_for(message.id):
+            if waiting.feedback.digest in (None, message.digest):
+                self._settle(waiting, decided)
+                decided.labels.append(_label(waiting.feedback, message))
+
+    def _look_up(self, position: int, now: int, feedback: Feedback, decided: _Decided) -> None:
+        message = self._find(feedback, now)
+        if message is None and feedback.message is not None:
+            message = feedback.message
+            self._arrive(position, now, message, decided)
+        if message is not None:
+            decided.labels.append(_label(feedback, message))
+        elif len(self.store.waiting_for(feedback.id)) >= MAX_WAITING_PER_ID:
+            self._answer(feedback, "rejected", f"{MAX_WAITING_PER_ID} labels already wait for this id", decided)
+        else:
+            waiting = Waiting(position, now, feedback)
+            self.store.add_waiting(waiting)
+            decided.notes.append(waiting)
+
+    def _find(self, feedback: Feedback, now: int) -> Seen | None:
+        return self.store.find_message(feedback.id, feedback.digest, since=now - self._window_ms)
+
+    def _expire(self, before: int, decided: _Decided) -> None:
+        more = self.store.expire_messages(before)
+        for _ in range(_LABELS_EXPIRED_AT_ONCE):
+            waiting = self.store.oldest_waiting()
+            if waiting is None or waiting.time >= before:
+                break
+            self._settle(waiting, decided)
+            self._answer(waiting.feedback, "unmatched", None, decided)
+        else:
+            more = True
+        if more:
+            decided.notes.append(Tick())
+
+    def _settle(self, waiting: Waiting, decided: _Decided) -> None:
+        self.store.remove_waiting(waiting.position)
+        decided.notes.append(Settled(waiting.position))
+
+    def _answer(self, about: Feedback, outcome: str, reason: str | None, decided: _Decided) -> None:
+        decided.results.append(
+            label_result(self._topics, about.id, about.digest, about.label, about.source, outcome, reason)
+        )
+        decided.outcomes[outcome] += 1
+
+
+def _positioned(record: Incoming) -> "enumerate[Event]":
+    return enumerate(EVENTS.unpack(record), start=record.offset * MAX_ENTRIES)
+
+
+def _label(feedback: Feedback, message: Seen) -> Label:
+    return Label.of(message, feedback.label, feedback.by, feedback.source)
