@@ -1,0 +1,74 @@
+"""Edits to a mail's bytes that let the parser read what it would drop, or choke on."""
+
+import binascii
+import re
+from itertools import islice, pairwise
+
+_MAX_STRETCHES = 10_000  # Ten times the parts a mail may have: rules and signatures also open with `--`.
+_LONGEST_LINE = 1000  # RFC 5322
+
+_BOUNDARY_LINE = re.compile(rb"\n--")
+_TRANSFER_ENCODING = re.compile(rb"^(content-transfer-encoding):", re.I | re.M)
+_PART_WITHOUT_HEADERS = re.compile(rb"^(--.*\n)(?=[ \t])", re.M)
+_MULTIPART = re.compile(
+    rb'^(content-type:)(?=\s{0,80}multipart/(?:.{0,400}?boundary\s?=\s?(?:"([^"\n]{1,200})|([^\s;]{1,200})))?)',
+    re.I | re.M | re.S,
+)
+_BASE64_RUN = re.compile(rb"[A-Za-z0-9+/]+")
+
+
+def abridged(raw: bytes, start: int, size: int) -> bytes:
+    """About `size` bytes of `raw[start:]`: the opening of every part, so that text after an attachment stays."""
+    lines = islice(_BOUNDARY_LINE.finditer(raw, start), _MAX_STRETCHES)
+    stretches = list(pairwise([start, *(line.start() for line in lines), len(raw)]))
+    share = size
+    while sum(min(end - begin, share) for begin, end in stretches) > size:
+        share = share * 3 // 4
+    return b"".join(raw[begin : _cut(raw, begin, end, share)] for begin, end in stretches)
+
+
+def _cut(raw: bytes, begin: int, end: int, share: int) -> int:
+    if end - begin <= share:
+        return end
+    line_end = raw.rfind(b"\n", max(begin + 1, begin + share - _LONGEST_LINE), begin + share)
+    return line_end if line_end > 0 else begin + share
+
+
+def mended(raw: bytes) -> bytes:
+    """The mail with plain line ends, empty multiparts as text, and transfer encodings left to the caller.
+
+    A space before its colon hides Content-Transfer-Encoding from the parser, whose decoders give up on
+    a whole part for one bad byte. `decode_leniently` takes their place.
+    """
+    raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def as_text_unless_divided(header: re.Match[bytes]) -> bytes:
+        boundary = header[2] or header[3]
+        opening = raw.find(b"\n--" + boundary, header.end()) if boundary else -1
+        divided = opening >= 0 and not raw.startswith(b"--", opening + 3 + len(boundary))
+        return header[1] if divided else header[1] + b" text/plain;"
+
+    whole = _MULTIPART.sub(as_text_unless_divided, raw)
+    return _TRANSFER_ENCODING.sub(rb"\1 :", _PART_WITHOUT_HEADERS.sub(rb"\1\n", whole))
+
+
+def decode_leniently(content: bytes, encoding: str) -> bytes:
+    r"""Undo a transfer encoding, keeping what is not encoded as it stands.
+
+    >>> decode_leniently(b"emVi\ncmE\n-- a footer", "base64")
+    b'zebra\n-- a footer'
+    """
+    if "quoted-printable" in encoding:
+        return binascii.a2b_qp(content)
+    if "base64" not in encoding:
+        return content
+    encoded, plain = [], []
+    for line in content.split(b"\n"):
+        runs = _BASE64_RUN.findall(line)
+        # Prose has short words; a line of base64 is one run, or a few where it is damaged.
+        if len(runs) == 1 or any(len(run) > 24 for run in runs):
+            encoded += [*runs, b" "] if b"=" in line else runs
+        elif runs:
+            plain.append(line)
+    blocks = [block[:-1] if len(block) % 4 == 1 else block for block in b"".join(encoded).split()]
+    return b"\n".join([b"".join(binascii.a2b_base64(block + b"==") for block in blocks), *plain])

@@ -1,0 +1,1 @@
+"""The likelihood for mail: hashed tokens in fields, counted discriminatively."""

@@ -1,0 +1,122 @@
+"""The running counts: for each class, the weight that each row of tokens was seen with."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_nb.model.hashed.tokens import ROW_BITS, Ids
+
+MAX_CELLS = 1 << 27  # 512 MiB. Past 32 classes the rows are folded in half as often as it takes.
+_BLOCK_ROWS = 1 << 18  # Whole-table work goes block by block, to need little memory of its own.
+_WRAP = (1 << 64) - 1
+
+Column = NDArray[np.int32]
+Rows = NDArray[np.intp]
+
+
+class Table:
+    """Integer counts by class and row. Adding a negative weight is the exact revert."""
+
+    def __init__(self, rows: int = 1 << ROW_BITS) -> None:
+        self.rows = rows
+        self.columns: list[Column] = []
+        self.fingerprints: list[int] = []  # Of each column: linear in its counts, so cheap to keep current.
+
+    def add_class(self) -> None:
+        while (len(self.columns) + 1) * self.rows > MAX_CELLS:
+            self.fold()
+        self.columns.append(np.zeros(self.rows, np.int32))
+        self.fingerprints.append(0)
+
+    def remove_class(self, c: int) -> None:
+        del self.columns[c], self.fingerprints[c]
+
+    def rows_of(self, ids: Ids) -> Rows:
+        return np.bitwise_and(ids, self.rows - 1, dtype=np.intp)
+
+    def counts(self, rows: Rows) -> Column:
+        """The counts by class, then by row."""
+        counts = np.empty((len(self.columns), len(rows)), np.int32)
+        for column, out in zip(self.columns, counts, strict=True):
+            column.take(rows, out=out, mode="clip")
+        return counts
+
+    def add(self, rows: Rows, c: int, weight: int) -> None:
+        """Add `weight` to each of the rows, once for each time it is listed. No count goes below 0."""
+        column = self.columns[c]
+        np.add.at(column, rows, np.int32(weight))
+        self.fingerprints[c] = (self.fingerprints[c] + weight * int(_spread(rows).sum())) & _WRAP
+        if weight < 0 and len(short := rows[column[rows] < 0]):
+            short = np.unique(short)
+            self.fingerprints[c] = (self.fingerprints[c] - _fingerprint(short, column[short])) & _WRAP
+            column[short] = 0
+
+    def merge(self, other: "Table", positions: list[int]) -> None:
+        while self.rows > other.rows:
+            self.fold()
+        for column, c in zip(other.columns, positions, strict=True):
+            self.columns[c] += column.reshape(-1, self.rows).sum(axis=0, dtype=np.int32)
+            self._refresh(c)
+
+    def fold(self) -> None:
+        """Halve the rows. The counts are what a table of that size would have held from the start."""
+        self.rows //= 2
+        for c, column in enumerate(self.columns):
+            self.columns[c] = column[: self.rows] + column[self.rows :]
+            self._refresh(c)
+
+    def halve(self, times: int) -> None:
+        """Divide every count by 2^times, rounding down, so that faint rows empty."""
+        for c, column in enumerate(self.columns):
+            for rows in _used_rows(column):
+                column[rows] >>= min(times, 31)
+            self._refresh(c)
+
+    def rows_used(self, c: int) -> int:
+        return int(np.count_nonzero(self.columns[c]))
+
+    def dump(self) -> Iterator[bytes]:
+        """For each class and block, a bitmap of the rows in use, and then their counts."""
+        for column in self.columns:
+            for start in range(0, self.rows, _BLOCK_ROWS):
+                block = column[start : start + _BLOCK_ROWS]
+                used = block != 0
+                yield np.packbits(used).tobytes() + block[used.nonzero()[0]].astype("<i4").tobytes()
+
+    def load_class(self, pieces: Iterator[bytes]) -> None:
+        """Append the next class of a dump."""
+        column = np.zeros(self.rows, np.int32)
+        fingerprint = 0
+        size = min(self.rows, _BLOCK_ROWS)
+        for start in range(0, self.rows, size):
+            piece = next(pieces, b"")
+            rows = (
+                np.unpackbits(np.frombuffer(piece, np.uint8, size // 8)).view(np.bool_).nonzero()[0] + start
+            )
+            counts = np.frombuffer(piece, "<i4", offset=size // 8)
+            if len(counts) != len(rows) or (counts < 0).any():
+                raise ValueError("the token counts are damaged")
+            column[rows] = counts
+            fingerprint += _fingerprint(rows, counts)
+        self.columns.append(column)
+        self.fingerprints.append(fingerprint & _WRAP)
+
+    def _refresh(self, c: int) -> None:
+        column = self.columns[c]
+        self.fingerprints[c] = sum(_fingerprint(rows, column[rows]) for rows in _used_rows(column)) & _WRAP
+
+
+def _used_rows(column: Column) -> Iterator[Rows]:
+    for start in range(0, len(column), _BLOCK_ROWS):
+        yield (column[start : start + _BLOCK_ROWS] != 0).nonzero()[0] + start
+
+
+def _spread(rows: Rows) -> NDArray[np.uint64]:
+    spread = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    spread ^= spread >> np.uint64(29)
+    return spread
+
+
+def _fingerprint(rows: Rows, counts: Column) -> int:
+    return int((_spread(rows) * counts.astype(np.uint64)).sum())

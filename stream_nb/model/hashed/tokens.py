@@ -1,0 +1,83 @@
+"""One mail as the model sees it: a sorted set of token ids."""
+
+import struct
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_nb.errors import InputError
+
+FEATURE_VERSION = 1  # How text becomes ids. Counts cannot be migrated, so a released version never changes.
+ROW_BITS = 22  # Fewer rows cost accuracy with many classes; each class takes 4 bytes a row.
+FIELDS = 16
+ID_BITS = 26  # An id is its field (4 bits), then its row.
+MAX_TOKENS = 1 << 17  # Above what the tokeniser can yield for one mail.
+
+_HEAD = struct.Struct("<BI")  # feature version, number of ids
+_LOW_BITS = 16
+_FIELD_STARTS = (np.arange(FIELDS + 1) << ROW_BITS).astype(np.uint32)
+
+Ids = NDArray[np.uint32]
+
+
+class HashedTokens:
+    """The distinct tokens of one mail, as ids in rising order and so grouped by field.
+
+    >>> tokens = HashedTokens(np.array([7, 1 << 22], np.uint32))
+    >>> HashedTokens.from_bytes(tokens.to_bytes()) == tokens
+    True
+    """
+
+    __slots__ = ("_namer", "ids")
+
+    def __init__(self, ids: Ids, namer: Callable[[], Mapping[int, str]] | None = None) -> None:
+        self.ids = ids
+        self._namer = namer
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, HashedTokens) and np.array_equal(self.ids, other.ids)
+
+    def __repr__(self) -> str:
+        return f"<HashedTokens: {len(self)} tokens>"
+
+    def names(self) -> Mapping[int, str]:
+        """Readable words by id, where the mail is still at hand. They are never stored."""
+        return self._namer() if self._namer else {}
+
+    def field_bounds(self) -> NDArray[np.intp]:
+        """Field f holds `ids[bounds[f]:bounds[f + 1]]`."""
+        return self.ids.searchsorted(_FIELD_STARTS)
+
+    def to_bytes(self) -> bytes:
+        """About 2.3 bytes an id (Elias-Fano): the low halves as they are, the high halves in unary."""
+        count = len(self.ids)
+        marks = (self.ids >> _LOW_BITS) + np.arange(count)
+        unary = np.zeros(marks[-1] + 1 if count else 0, np.bool_)
+        unary[marks] = True
+        low = self.ids.astype("<u2")
+        return _HEAD.pack(FEATURE_VERSION, count) + low.tobytes() + np.packbits(unary).tobytes()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "HashedTokens":
+        """The inverse of `to_bytes`. Anything else is an InputError."""
+        version, count = _HEAD.unpack_from(data) if len(data) >= _HEAD.size else (0, 0)
+        if version > FEATURE_VERSION:
+            raise InputError(f"the tokens have feature version {version}: upgrade stream-nb", "bad-record")
+        damaged = InputError("the stored tokens are damaged", "bad-record")
+        unary_bytes = len(data) - _HEAD.size - 2 * count
+        most_unary_bytes = (count + (1 << ID_BITS - _LOW_BITS)) // 8 + 1
+        if version < 1 or count > MAX_TOKENS or not 0 <= unary_bytes <= most_unary_bytes:
+            raise damaged
+        unary = np.unpackbits(np.frombuffer(data, np.uint8, offset=len(data) - unary_bytes))
+        marks = unary.view(np.bool_).nonzero()[0]
+        if len(marks) != count:
+            raise damaged
+        ids = (marks - np.arange(count)).astype(np.uint32) << _LOW_BITS
+        ids |= np.frombuffer(data, "<u2", count, _HEAD.size)
+        if count and (ids[-1] >> ID_BITS or (ids[1:] <= ids[:-1]).any()):
+            raise damaged
+        return cls(ids)
