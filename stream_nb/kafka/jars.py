@@ -1,0 +1,63 @@
+"""Fetches Apache Kafka's jars, once, through the user's own Maven settings."""
+
+import logging
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from stream_nb.errors import BrokerError
+
+log = logging.getLogger(__name__)
+
+KAFKA_VERSION = "4.4.0"
+FETCH_SECONDS = 600  # 43 MB and Maven's own plugins, on a slow line
+
+POM = f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>stream-nb</groupId><artifactId>broker</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+def kafka_jars() -> Path:
+    """The folder of jars in the user's cache. It appears whole or not at all."""
+    jars = user_cache_path("stream-nb") / f"kafka-{KAFKA_VERSION}"
+    if jars.is_dir():
+        return jars
+    maven = shutil.which("mvn")
+    if maven is None:
+        raise BrokerError("the local broker needs Maven to fetch Kafka once, and `mvn` is not on the PATH")
+    log.info("fetching Apache Kafka %s into %s", KAFKA_VERSION, jars)
+    jars.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=jars.parent) as scratch:
+        _fetch(maven, Path(scratch))
+        with suppress(OSError):  # another process was quicker
+            Path(scratch, "jars").rename(jars)
+    return jars
+
+
+def _fetch(maven: str, scratch: Path) -> None:
+    (scratch / "pom.xml").write_text(POM)
+    command = [maven, "-B", "-q", "dependency:copy-dependencies", "-DoutputDirectory=jars"]
+    try:
+        done = subprocess.run(
+            command, cwd=scratch, capture_output=True, errors="replace", timeout=FETCH_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        raise BrokerError(f"Maven did not fetch Kafka within {FETCH_SECONDS} s") from None
+    if done.returncode:
+        lines = (done.stdout + done.stderr).splitlines()
+        cause = next((line for line in lines if "ERROR" in line), " ".join(lines[:1]))
+        raise BrokerError(f"Maven could not fetch Kafka {KAFKA_VERSION}: {cause}")

@@ -1,0 +1,139 @@
+"""Creates topics and corrects their settings, or says what an administrator has to do."""
+
+import logging
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from kafka import KafkaAdminClient, errors
+from kafka.admin import ConfigResource
+
+from stream_nb.errors import BrokerError
+from stream_nb.kafka.connection import Connection, close_quietly
+
+log = logging.getLogger(__name__)
+
+FOREVER = -1  # Kafka's value for no limit
+CLUSTER_DEFAULT = -1
+READY_MS = 30_000  # for new partitions to elect their leaders
+
+
+class TopicPlan(NamedTuple):
+    name: str
+    partitions: int
+    settings: Mapping[str, int | str]
+    """A number is the least that will do."""
+
+
+def provision(
+    connection: Connection,
+    plans: Sequence[TopicPlan],
+    replication: int | None,
+    leave_alone: Collection[str] = (),
+) -> dict[str, int]:
+    """Makes the topics fit their plans, and returns their partition counts."""
+    names = [plan.name for plan in plans]
+    with administer(connection, "set up the topics") as admin:
+        existing = _counts(admin, names)
+        if missing := [plan for plan in plans if plan.name not in existing]:
+            _create(admin, missing, replication, connection.bootstrap_servers)
+            admin.wait_for_topics([plan.name for plan in missing], READY_MS)
+        ours = [plan for plan in plans if plan.name not in leave_alone]
+        actual = topic_settings(admin, [plan.name for plan in ours])
+        for plan in ours:
+            _correct(admin, plan, actual[plan.name], connection.bootstrap_servers)
+        # Another broker may not have heard of a new topic yet.
+        return {plan.name: plan.partitions for plan in missing} | _counts(admin, names)
+
+
+def partition_counts(connection: Connection, names: Sequence[str]) -> dict[str, int]:
+    """Leaves out the topics that do not exist, and creates none."""
+    with administer(connection, "look up the topics") as admin:
+        return _counts(admin, names)
+
+
+def topic_settings(admin: KafkaAdminClient, names: Sequence[str]) -> dict[str, dict[str, str]]:
+    """A topic whose settings the ACLs hide has none."""
+    described = admin.describe_configs([ConfigResource("topic", name) for name in names], config_filter="all")
+    return {
+        name: {key: entry["value"] for key, entry in settings.items()}
+        for name, settings in described.get("topic", {}).items()
+    }
+
+
+@contextmanager
+def administer(connection: Connection, action: str) -> Iterator[KafkaAdminClient]:
+    """An admin client for one job, whose errors come out as BrokerError."""
+    admin = connection.admin()
+    try:
+        with connection.explained(action):
+            yield admin
+    finally:
+        close_quietly(admin)
+
+
+def _counts(admin: KafkaAdminClient, names: Sequence[str]) -> dict[str, int]:
+    topics = admin.describe_topics(list(names))
+    if hidden := [t["name"] for t in topics if t["error_code"] == errors.TopicAuthorizationFailedError.errno]:
+        raise BrokerError(f"Kafka's ACLs give this user no access to {', '.join(sorted(hidden))}")
+    return {topic["name"]: len(topic["partitions"]) for topic in topics if topic["partitions"]}
+
+
+def _create(
+    admin: KafkaAdminClient, plans: Sequence[TopicPlan], replication: int | None, servers: str
+) -> None:
+    wanted = {
+        plan.name: {
+            "num_partitions": plan.partitions,
+            "replication_factor": replication or CLUSTER_DEFAULT,
+            "configs": {key: str(value) for key, value in plan.settings.items()},
+        }
+        for plan in plans
+    }
+    refused = {
+        result["name"]: result["error_message"] or errors.for_code(result["error_code"]).__name__
+        for result in admin.create_topics(wanted, raise_errors=False)["topics"]
+        if result["error_code"] not in (0, errors.TopicAlreadyExistsError.errno)
+    }
+    if refused:
+        commands = [_create_command(plan, replication, servers) for plan in plans if plan.name in refused]
+        reason = next(iter(refused.values())).rstrip(".")
+        raise BrokerError(
+            "\n".join([f"Kafka would not create topics ({reason}). These are needed:", *commands])
+        )
+
+
+def _create_command(plan: TopicPlan, replication: int | None, servers: str) -> str:
+    words = [f"  kafka-topics.sh --bootstrap-server {servers} --create --topic {plan.name}"]
+    words.append(f"--partitions {plan.partitions}")
+    if replication:
+        words.append(f"--replication-factor {replication}")
+    return " ".join(words + [f"--config {key}={value}" for key, value in plan.settings.items()])
+
+
+def _correct(admin: KafkaAdminClient, plan: TopicPlan, actual: Mapping[str, str], servers: str) -> None:
+    changes = {
+        key: str(needed)
+        for key, needed in plan.settings.items()
+        if key in actual and not _suffices(actual[key], needed)
+    }
+    if not changes:
+        return
+    listed = ",".join(f"{key}={value}" for key, value in changes.items())
+    result = admin.alter_configs([ConfigResource("topic", plan.name, changes)], raise_on_unknown=False)
+    if result["topic"][plan.name] == "OK":
+        log.info("set %s on %s", listed, plan.name)
+        return
+    remedy = (
+        f"Kafka would not change the settings of {plan.name}. This is needed:\n"
+        f"  kafka-configs.sh --bootstrap-server {servers} --alter --topic {plan.name} --add-config {listed}"
+    )
+    if changes.keys() != {"max.message.bytes"}:
+        raise BrokerError(remedy)
+    log.warning("Records over %s bytes will not fit. %s", actual["max.message.bytes"], remedy)
+
+
+def _suffices(actual: str, needed: int | str) -> bool:
+    if isinstance(needed, str):
+        return actual == needed
+    return int(actual) == FOREVER or (needed != FOREVER and int(actual) >= needed)

@@ -1,0 +1,165 @@
+"""Publishes messages and labels for a stage."""
+
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from kafka.errors import KafkaError, KafkaTimeoutError
+
+from stream_nb.errors import BrokerError, InputError, StreamNBError
+from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
+from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.provisioning import administer, topic_settings
+from stream_nb.kafka.topics import Topics, require_topics
+from stream_nb.stage.inputs import encode_label, encode_message
+from stream_nb.stage.message import Message
+from stream_nb.stage.records import Outgoing, Source
+
+DELIVERY_SECONDS = 10.0  # outlasts a change of leader, and leaves time to name the cause within 15 s
+MAX_PENDING_BYTES = 8 << 20  # past this, callers wait; a larger record goes alone
+FRAMING_BYTES = 256  # Kafka's batch and record headers, rounded up
+BOOKKEEPING_BYTES = 2048  # the futures of one pending record
+
+
+@dataclass(slots=True)
+class _Pending:
+    record: Outgoing
+    size: int
+    deadline: float
+    future: Future[Source] = field(default_factory=Future)
+
+
+class Publisher:
+    """Safe to share between threads. It connects when first used, and again after any failure.
+
+    Each call returns a future of the record's place, which is done only when Kafka has the record.
+    Otherwise, about `timeout` seconds on, it holds a BrokerError (the record may still have arrived), or at
+    once an InputError if the topic takes no record of that size. Callbacks must not publish or block.
+    """
+
+    def __init__(self, connection: Connection, topics: Topics, timeout: float = DELIVERY_SECONDS) -> None:
+        self._connection = connection
+        self._topics = topics
+        self._timeout = timeout
+        self._changed = threading.Condition()
+        self._queue: list[_Pending] = []
+        self._pending_bytes = 0
+        self._closed = False
+        self._producer: Any = None
+        self._limits: dict[str, int] = {}
+        self._thread = threading.Thread(target=self._run, name="publisher", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def message(self, message: Message) -> Future[Source]:
+        value, headers = encode_message(message)
+        return self._enqueue(Outgoing(self._topics.input, value, _key(message.id), headers))
+
+    def label(
+        self,
+        id: str | None,
+        label: str | None,
+        digest: str | None = None,
+        by: Any = "person",
+        message: Message | None = None,
+    ) -> Future[Source]:
+        """A label of None withdraws. With `message`, it is learned even if the stage never saw that mail."""
+        value, headers = encode_label(id, label, digest, by, message)
+        return self._enqueue(Outgoing(self._topics.labels, value, _key(id), headers))
+
+    def flush(self) -> None:
+        """Waits until every future is done, whether it failed or not."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._pending_bytes)
+
+    def close(self) -> None:
+        """Finishes what is pending."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._thread.join()
+
+    def _enqueue(self, record: Outgoing) -> Future[Source]:
+        size = len(record.value or b"") + len(record.key or b"") + FRAMING_BYTES
+        size += sum(len(name) + len(value) for name, value in record.headers)
+        with self._changed:
+            self._changed.wait_for(lambda: self._pending_bytes < MAX_PENDING_BYTES)
+            if self._closed:
+                raise BrokerError("this publisher is closed")
+            pending = _Pending(record, size, time.monotonic() + self._timeout)
+            pending.future.set_running_or_notify_cancel()
+            self._queue.append(pending)
+            self._pending_bytes += size + BOOKKEEPING_BYTES
+            self._changed.notify_all()
+        return pending.future
+
+    def _run(self) -> None:
+        """Sends whatever queued up while the last group was on its way."""
+        while group := self._take():
+            try:
+                with self._connection.explained(f"publish to {group[0].record.topic}"):
+                    self._deliver(group)
+            except Exception as error:
+                self._disconnect()  # a producer that failed once may refuse or hold everything after
+                self._fail(group, error)
+            with self._changed:
+                self._pending_bytes -= sum(pending.size + BOOKKEEPING_BYTES for pending in group)
+                self._changed.notify_all()
+        self._disconnect()
+
+    def _take(self) -> list[_Pending]:
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self._closed)
+            group, self._queue = self._queue, []
+        return group
+
+    def _deliver(self, group: Sequence[_Pending]) -> None:
+        if self._producer is None:
+            self._producer = self._connection.producer()
+        sent = []
+        for pending in group:
+            topic, value, key, headers, _ = pending.record
+            if pending.size > (limit := self._limit(topic)):
+                refusal = f"a record of {pending.size:,} bytes is over the limit of {topic}, {limit:,} bytes"
+                pending.future.set_exception(InputError(refusal, "limit"))
+            else:
+                sent.append((pending, self._producer.send(topic, value, key, list(headers))))
+        for pending, answer in sent:
+            try:
+                place = answer.get(max(0.0, pending.deadline - time.monotonic()))
+            except KafkaTimeoutError:
+                raise KafkaError(f"no confirmation within {self._timeout:g} s") from None
+            pending.future.set_result(Source(place.topic, place.partition, place.offset))
+
+    def _limit(self, topic: str) -> int:
+        """Asked beforehand, because one record that the broker refuses fails those around it."""
+        if topic not in self._limits:
+            require_topics(self._connection, topic)
+            with administer(self._connection, f"look up {topic}") as admin:
+                stated = topic_settings(admin, [topic])[topic].get("max.message.bytes", MAX_RECORD_BYTES)
+            self._limits[topic] = min(int(stated), MAX_RECORD_BYTES)
+        return self._limits[topic]
+
+    def _fail(self, group: Sequence[_Pending], error: Exception) -> None:
+        failure = error if isinstance(error, StreamNBError) else BrokerError(f"cannot publish: {error!r}")
+        for pending in group:
+            if not pending.future.done():
+                pending.future.set_exception(failure)
+
+    def _disconnect(self) -> None:
+        close_quietly(self._producer)
+        self._producer = None
+        self._limits.clear()
+
+
+def _key(id: str | None) -> bytes | None:
+    """Records of one id share a partition, so they keep their order."""
+    return id.encode(errors="replace") if id else None

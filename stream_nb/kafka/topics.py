@@ -1,0 +1,106 @@
+"""A stage's topics: their names and the settings they need."""
+
+import logging
+import re
+from collections.abc import Mapping
+
+from stream_nb.errors import BrokerError, SettingsError
+from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
+from stream_nb.kafka.connection import Connection
+from stream_nb.kafka.provisioning import FOREVER, TopicPlan, partition_counts, provision
+
+log = logging.getLogger(__name__)
+
+DAY = 86_400.0
+DEFAULT_PARTITIONS = 4  # the most workers that can share the work; each partition adds to a commit's cost
+MAX_NAME_LENGTH = 150  # leaves room, within Kafka's 249, for a suffix or a routed label
+RENAMEABLE = ("input", "labels", "predictions", "label_results", "metrics", "dead_letters")
+
+_HOLDS_MAIL = {"max.message.bytes": MAX_RECORD_BYTES}
+_INTERNAL = {**_HOLDS_MAIL, "cleanup.policy": "delete", "retention.bytes": FOREVER}
+_BROKER_CLOCK = {"message.timestamp.type": "LogAppendTime"}
+
+
+class Topics:
+    """`name` is the prefix of every topic and the consumer group. `overrides` renames any of RENAMEABLE."""
+
+    def __init__(self, name: str = "mail", overrides: Mapping[str, str | None] | None = None) -> None:
+        self.name = self.group = _valid(name, MAX_NAME_LENGTH)
+        renamed = {role: _valid(topic, 249) for role, topic in (overrides or {}).items() if topic is not None}
+        if unknown := renamed.keys() - RENAMEABLE:
+            raise SettingsError(
+                f"only these topics can be renamed: {', '.join(RENAMEABLE)}; not {unknown.pop()}"
+            )
+        self.input = renamed.get("input", f"{name}.in")
+        self.labels = renamed.get("labels", f"{name}.labels")
+        self.predictions = renamed.get("predictions", f"{name}.predictions")
+        self.label_results = renamed.get("label_results", f"{name}.label-results")
+        self.metrics = renamed.get("metrics", f"{name}.metrics")
+        self.dead_letters = renamed.get("dead_letters", f"{name}.dead-letters")
+        self.events = f"{name}.events"
+        self.learn = f"{name}.learn"
+        self.snapshots = f"{name}.snapshots"
+        self.all: list[str] = [getattr(self, role) for role in (*RENAMEABLE, "events", "learn", "snapshots")]
+        self.renamed = frozenset(renamed.values())
+        for topic in self.renamed:
+            if self.all.count(topic) > 1:
+                raise SettingsError(f"the topic {topic} is named for two purposes")
+
+
+def ensure_topics(
+    connection: Connection,
+    topics: Topics,
+    partitions: int | None = None,
+    replication: int | None = None,
+    window: float = 7 * DAY,
+) -> dict[str, int]:
+    """Creates missing topics and corrects the settings of the others. Returns each one's partition count."""
+    shared = partitions or DEFAULT_PARTITIONS
+    # A day more than the window, so that the stage expires a message before Kafka drops it.
+    events = {**_INTERNAL, **_BROKER_CLOCK, "retention.ms": round((window + DAY) * 1000)}
+    plans = [
+        TopicPlan(topics.input, shared, _HOLDS_MAIL),
+        TopicPlan(topics.labels, 1, _HOLDS_MAIL),  # one partition keeps a person's corrections in order
+        TopicPlan(topics.predictions, shared, _HOLDS_MAIL),  # it repeats the input's key, of any size
+        TopicPlan(topics.label_results, 1, {}),
+        TopicPlan(topics.metrics, 1, {}),
+        TopicPlan(topics.dead_letters, 1, _HOLDS_MAIL),
+        TopicPlan(topics.events, shared, events),
+        TopicPlan(topics.learn, 1, {**_INTERNAL, **_BROKER_CLOCK, "retention.ms": FOREVER}),
+        TopicPlan(topics.snapshots, 2, {**_INTERNAL, "retention.ms": FOREVER}),
+    ]
+    counts = provision(connection, plans, replication, leave_alone=topics.renamed)
+    if counts[topics.learn] != 1:
+        raise BrokerError(f"{topics.learn} must have exactly one partition, and has {counts[topics.learn]}")
+    if counts[topics.snapshots] < 2:
+        raise BrokerError(f"{topics.snapshots} must have two partitions; add one")
+    if partitions and counts[topics.events] != partitions:
+        log.warning("--partitions is for new topics: %s keeps its %d", topics.events, counts[topics.events])
+    return counts
+
+
+def ensure_route_topic(
+    connection: Connection, name: str, partitions: int | None = None, replication: int | None = None
+) -> None:
+    """Creates a topic that takes whole mails, if it is missing."""
+    plan = TopicPlan(_valid(name, 249), partitions or DEFAULT_PARTITIONS, _HOLDS_MAIL)
+    provision(connection, [plan], replication)
+
+
+def require_topics(connection: Connection, *names: str) -> dict[str, int]:
+    """Each topic's partition count. Call it before any client names a topic, which would create it."""
+    counts = partition_counts(connection, names)
+    if missing := [name for name in names if name not in counts]:
+        raise BrokerError(
+            f"Kafka at {connection.bootstrap_servers} has no topic {', '.join(missing)}:"
+            " check --name, or start `stream-nb run`, which creates the topics"
+        )
+    return counts
+
+
+def _valid(name: str, longest: int) -> str:
+    if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in (".", ".."):
+        raise SettingsError(
+            f"{name!r} cannot name a topic: use up to {longest} ASCII letters, digits, dots, dashes and underscores"
+        )
+    return name

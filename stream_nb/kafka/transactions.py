@@ -1,0 +1,118 @@
+"""Publishes records and commits input offsets as one Kafka transaction."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kafka import OffsetAndMetadata, TopicPartition
+from kafka.errors import KafkaError
+
+from stream_nb.errors import BrokerError
+from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.stage.records import Outgoing
+
+TRANSACTION_SECONDS = 10  # a dead worker's open transaction holds up readers for this long
+RETRY_MS = 3  # a transaction is told to retry until the markers of the one before are written
+LINGER_MS = 5000  # nothing leaves before the flush, so that each partition gets one batch
+FENCING_SINCE = (2, 5)  # older brokers do not check the group generation of an offset commit
+
+
+class TransactionFailed(BrokerError):
+    """The transaction may or may not have been committed. Only the committed offsets can tell."""
+
+
+class Transactor:
+    """Making one settles whatever an earlier holder of the id left open, and fences that holder.
+
+    kafka-python's own transaction calls wait without a time-out, for ever if the broker went away
+    meanwhile. So the requests go to its transaction manager, whose results can be awaited with a deadline.
+    """
+
+    def __init__(self, connection: Connection, transactional_id: str) -> None:
+        self._producer = connection.producer(
+            transactional_id=transactional_id,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            retry_backoff_ms=RETRY_MS,
+            linger_ms=LINGER_MS,
+        )
+        self._manager = self._producer._transaction_manager
+        self._seconds = self._producer.config["transaction_timeout_ms"] / 1000
+        self._deadline = 0.0
+        self._closed = False
+        try:
+            if self._producer.config["api_version"] < FENCING_SINCE:
+                raise BrokerError("exactly-once processing needs Kafka 2.5 or later")
+            with connection.explained(f"start transactions as {transactional_id}"):
+                self._producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
+    def commit(
+        self,
+        records: Iterable[Outgoing],
+        offsets: Mapping[TopicPartition, int] | None = None,
+        group_metadata: Any = None,
+    ) -> list[int]:
+        """Returns each record's offset. `offsets` are the next ones to read.
+
+        `group_metadata` must be the consumer's from right after the poll that gave the input.
+        After any failure this object is closed: a producer that failed may leak offsets into its next use.
+        """
+        if self._closed:
+            raise TransactionFailed("this producer is closed")
+        self._deadline = time.monotonic() + self._seconds
+        try:
+            if offsets:
+                self._require_membership(group_metadata)
+            self._producer.begin_transaction()
+            written = self._confirm(self._send(records))
+            if offsets:
+                self._send_offsets(offsets, group_metadata)
+            self._end()
+        except BaseException as error:
+            self.close()
+            if isinstance(error, KafkaError):
+                raise TransactionFailed(f"a transaction failed: {error}") from error
+            raise
+        return written
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            close_quietly(self._producer)
+
+    def _require_membership(self, group_metadata: Any) -> None:
+        """The broker fences a stale generation, but lets an evicted member's -1 through."""
+        if getattr(group_metadata, "generation_id", -1) < 0 or not group_metadata.member_id:
+            raise TransactionFailed("this worker is no longer a member of its group")
+
+    def _send(self, records: Iterable[Outgoing]) -> list[Any]:
+        send = self._producer.send
+        return [
+            send(topic, b"" if value is None and key is None else value, key, list(headers), partition)
+            for topic, value, key, headers, partition in records
+        ]
+
+    def _confirm(self, sent: list[Any]) -> list[int]:
+        """The client would commit a transaction whose records expired or were refused."""
+        self._producer.flush(self._remaining())
+        written = [future.get(self._remaining()).offset for future in sent]
+        if written and min(written) < 0:
+            raise TransactionFailed("Kafka did not say where it wrote a record")
+        return written
+
+    def _send_offsets(self, offsets: Mapping[TopicPartition, int], group_metadata: Any) -> None:
+        positions = {partition: OffsetAndMetadata(offset, "", -1) for partition, offset in offsets.items()}
+        self._await(self._manager.send_offsets_to_transaction(positions, group_metadata), "take the offsets")
+
+    def _end(self) -> None:
+        self._await(self._manager.begin_commit(), "confirm the commit")
+
+    def _await(self, request: Any, what: str) -> None:
+        self._producer._sender.wakeup()
+        if not request.wait(self._remaining() * 1000):
+            raise TransactionFailed(f"Kafka did not {what} within {self._seconds:.0f} s")
+
+    def _remaining(self) -> float:
+        return max(0.0, self._deadline - time.monotonic())

@@ -1,0 +1,35 @@
+import uuid
+
+import pytest
+
+from tests.support.brokers import session_broker
+
+
+@pytest.fixture(scope="session")
+def bootstrap(tmp_path_factory):
+    """The address of a real Kafka broker, shared by the whole session."""
+    with session_broker(tmp_path_factory.mktemp("broker")) as address:
+        yield address
+
+
+@pytest.fixture
+def name():
+    """A prefix for topics and groups that no other test uses."""
+    return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def connection(bootstrap):
+    from stream_nb.kafka.connection import Connection
+
+    return Connection(bootstrap)
+
+
+@pytest.fixture
+def topics(connection, name):
+    """A fresh stage's topics, created with two partitions."""
+    from stream_nb.kafka.topics import Topics, ensure_topics
+
+    topics = Topics(name)
+    ensure_topics(connection, topics, partitions=2)
+    return topics
