@@ -9,12 +9,14 @@ from kafka import KafkaAdminClient, errors
 from kafka.admin import ConfigResource
 
 from stream_nb.errors import BrokerError
+from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
 from stream_nb.kafka.connection import Connection, close_quietly
 
 log = logging.getLogger(__name__)
 
 FOREVER = -1  # Kafka's value for no limit
 CLUSTER_DEFAULT = -1
+RECORD_BYTES = "max.message.bytes"
 READY_MS = 30_000  # for new partitions to elect their leaders
 
 
@@ -23,6 +25,8 @@ class TopicPlan(NamedTuple):
     partitions: int
     settings: Mapping[str, int | str]
     """A number is the least that will do."""
+    least_record_bytes: int = 0
+    """Some clusters cap the record size. Down to this, a lower cap is worth only a warning."""
 
 
 def provision(
@@ -52,8 +56,15 @@ def partition_counts(connection: Connection, names: Sequence[str]) -> dict[str, 
         return _counts(admin, names)
 
 
+def record_limit(connection: Connection, *names: str) -> int:
+    """The largest record that any of these topics takes and a client here can send."""
+    with administer(connection, "look up the topics") as admin:
+        described = topic_settings(admin, names).values()
+    return min(MAX_RECORD_BYTES, max(int(each.get(RECORD_BYTES, MAX_RECORD_BYTES)) for each in described))
+
+
 def topic_settings(admin: KafkaAdminClient, names: Sequence[str]) -> dict[str, dict[str, str]]:
-    """A topic whose settings the ACLs hide has none."""
+    """A topic that is missing, or whose settings the ACLs hide, has none."""
     described = admin.describe_configs([ConfigResource("topic", name) for name in names], config_filter="all")
     return {
         name: {key: entry["value"] for key, entry in settings.items()}
@@ -128,9 +139,9 @@ def _correct(admin: KafkaAdminClient, plan: TopicPlan, actual: Mapping[str, str]
         f"Kafka would not change the settings of {plan.name}. This is needed:\n"
         f"  kafka-configs.sh --bootstrap-server {servers} --alter --topic {plan.name} --add-config {listed}"
     )
-    if changes.keys() != {"max.message.bytes"}:
+    if changes.keys() != {RECORD_BYTES} or int(actual[RECORD_BYTES]) < plan.least_record_bytes:
         raise BrokerError(remedy)
-    log.warning("Records over %s bytes will not fit. %s", actual["max.message.bytes"], remedy)
+    log.warning("Records over %s bytes will not fit. %s", actual[RECORD_BYTES], remedy)
 
 
 def _suffices(actual: str, needed: int | str) -> bool:

@@ -10,9 +10,8 @@ from typing import Any, Self
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_nb.errors import BrokerError, InputError, StreamNBError
-from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
 from stream_nb.kafka.connection import Connection, close_quietly
-from stream_nb.kafka.provisioning import administer, topic_settings
+from stream_nb.kafka.provisioning import record_limit
 from stream_nb.kafka.topics import Topics, require_topics
 from stream_nb.stage.inputs import encode_label, encode_message
 from stream_nb.stage.message import Message
@@ -68,7 +67,7 @@ class Publisher:
         id: str | None,
         label: str | None,
         digest: str | None = None,
-        by: Any = "person",
+        by: str = "person",
         message: Message | None = None,
     ) -> Future[Source]:
         """A label of None withdraws. With `message`, it is learned even if the stage never saw that mail."""
@@ -143,9 +142,7 @@ class Publisher:
         """Asked beforehand, because one record that the broker refuses fails those around it."""
         if topic not in self._limits:
             require_topics(self._connection, topic)
-            with administer(self._connection, f"look up {topic}") as admin:
-                stated = topic_settings(admin, [topic])[topic].get("max.message.bytes", MAX_RECORD_BYTES)
-            self._limits[topic] = min(int(stated), MAX_RECORD_BYTES)
+            self._limits[topic] = record_limit(self._connection, topic)
         return self._limits[topic]
 
     def _fail(self, group: Sequence[_Pending], error: Exception) -> None:

@@ -7,17 +7,27 @@ from collections.abc import Mapping
 from stream_nb.errors import BrokerError, SettingsError
 from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
 from stream_nb.kafka.connection import Connection
-from stream_nb.kafka.provisioning import FOREVER, TopicPlan, partition_counts, provision
+from stream_nb.kafka.provisioning import (
+    FOREVER,
+    RECORD_BYTES,
+    TopicPlan,
+    partition_counts,
+    provision,
+    record_limit,
+)
 
 log = logging.getLogger(__name__)
 
 DAY = 86_400.0
 DEFAULT_PARTITIONS = 4  # the most workers that can share the work; each partition adds to a commit's cost
 MAX_NAME_LENGTH = 150  # leaves room, within Kafka's 249, for a suffix or a routed label
+INTERNAL_RECORD_BYTES = 8 << 20  # one message's features, at the limits of the model
+NOTES_BYTES = 16 << 10  # the headers that the stage adds to a copy of a record
 RENAMEABLE = ("input", "labels", "predictions", "label_results", "metrics", "dead_letters")
 
-_HOLDS_MAIL = {"max.message.bytes": MAX_RECORD_BYTES}
+_HOLDS_MAIL = {RECORD_BYTES: MAX_RECORD_BYTES}
 _INTERNAL = {**_HOLDS_MAIL, "cleanup.policy": "delete", "retention.bytes": FOREVER}
+_KEPT = {**_INTERNAL, "retention.ms": FOREVER}
 _BROKER_CLOCK = {"message.timestamp.type": "LogAppendTime"}
 
 
@@ -61,15 +71,16 @@ def ensure_topics(
     plans = [
         TopicPlan(topics.input, shared, _HOLDS_MAIL),
         TopicPlan(topics.labels, 1, _HOLDS_MAIL),  # one partition keeps a person's corrections in order
-        TopicPlan(topics.predictions, shared, _HOLDS_MAIL),  # it repeats the input's key, of any size
+        TopicPlan(topics.predictions, shared, {}),
         TopicPlan(topics.label_results, 1, {}),
         TopicPlan(topics.metrics, 1, {}),
-        TopicPlan(topics.dead_letters, 1, _HOLDS_MAIL),
-        TopicPlan(topics.events, shared, events),
-        TopicPlan(topics.learn, 1, {**_INTERNAL, **_BROKER_CLOCK, "retention.ms": FOREVER}),
-        TopicPlan(topics.snapshots, 2, {**_INTERNAL, "retention.ms": FOREVER}),
+        TopicPlan(topics.dead_letters, 1, _HOLDS_MAIL, _copy_bytes(connection, topics.input, topics.labels)),
+        TopicPlan(topics.events, shared, events, INTERNAL_RECORD_BYTES),
+        TopicPlan(topics.learn, 1, {**_KEPT, **_BROKER_CLOCK}, INTERNAL_RECORD_BYTES),
+        TopicPlan(topics.snapshots, 2, _KEPT, 1 << 20),
     ]
-    counts = provision(connection, plans, replication, leave_alone=topics.renamed)
+    foreign = topics.renamed & {topics.input, topics.labels}  # other programs' topics are only read
+    counts = provision(connection, plans, replication, leave_alone=foreign)
     if counts[topics.learn] != 1:
         raise BrokerError(f"{topics.learn} must have exactly one partition, and has {counts[topics.learn]}")
     if counts[topics.snapshots] < 2:
@@ -80,11 +91,23 @@ def ensure_topics(
 
 
 def ensure_route_topic(
-    connection: Connection, name: str, partitions: int | None = None, replication: int | None = None
+    connection: Connection,
+    name: str,
+    partitions: int | None = None,
+    replication: int | None = None,
+    source: str | None = None,
 ) -> None:
-    """Creates a topic that takes whole mails, if it is missing."""
-    plan = TopicPlan(_valid(name, 249), partitions or DEFAULT_PARTITIONS, _HOLDS_MAIL)
+    """Creates a topic that takes whole mails, or at least a copy of any record of the topic `source`."""
+    least = _copy_bytes(connection, source) if source else 0
+    plan = TopicPlan(_valid(name, 249), partitions or DEFAULT_PARTITIONS, _HOLDS_MAIL, least)
     provision(connection, [plan], replication)
+
+
+def ensure_input_topic(connection: Connection, topics: Topics) -> None:
+    """Lets a sender start before the first worker does."""
+    if not partition_counts(connection, [topics.input]):
+        ensure_route_topic(connection, topics.input)
+        log.warning("Created %s. Its messages wait for `stream-nb run --name %s`", topics.input, topics.name)
 
 
 def require_topics(connection: Connection, *names: str) -> dict[str, int]:
@@ -98,9 +121,14 @@ def require_topics(connection: Connection, *names: str) -> dict[str, int]:
     return counts
 
 
+def _copy_bytes(connection: Connection, *sources: str) -> int:
+    """A record whose copy does not fit would stop the stage for good."""
+    return record_limit(connection, *sources) + NOTES_BYTES
+
+
 def _valid(name: str, longest: int) -> str:
     if not re.fullmatch(rf"[A-Za-z0-9._-]{{1,{longest}}}", name) or name in (".", ".."):
         raise SettingsError(
-            f"{name!r} cannot name a topic: use up to {longest} ASCII letters, digits, dots, dashes and underscores"
+            f"{name!r} cannot name a topic: use up to {longest} of A-Z, a-z, 0-9, dot, dash and underscore"
         )
     return name
