@@ -38,7 +38,8 @@ def _options(command: click.Command) -> dict[str, click.Option]:
 
 
 def _apply_file(ctx: click.Context, _: click.Parameter, path: Path | None) -> None:
-    if path is not None and not ctx.resilient_parsing:
+    typed = ctx.get_parameter_source("config") is click.core.ParameterSource.COMMANDLINE
+    if path is not None and (typed or "config" not in ctx.meta) and not ctx.resilient_parsing:
         ctx.meta["config"] = _read(path, ctx.find_root())
     settings = _settings_for(ctx, ctx.meta.get("config", {}))
     ctx.default_map = {
@@ -88,7 +89,9 @@ def _check_keys(table: Table, command: click.Command, ctx: click.Context, sectio
         elif key not in keys:
             from difflib import get_close_matches
 
-            hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, [*keys, *subcommands], 1))
+            hint = "".join(
+                f"; did you mean {near}?" for near in get_close_matches(key, [*keys, *subcommands], 1)
+            )
             raise SettingsError(f"there is no setting {section + written!r}{hint}")
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from stream_nb.cli.config import CONFIG_OPTION, make_configurable
-from stream_nb.cli.terminal import LOG_LEVEL_OPTION, printable
+from stream_nb.cli.logs import LOG_LEVEL_OPTION
 from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.text import printable
 
 # Command NAME is the object `command` of cli/NAME.py. The summaries stand here so that --help imports none.
 COMMANDS = {

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int | None = None, show: bool = True
+) -> Iterator[Callable[[int], None]]:
     """Show a bar for the length of the block. Call what it gives with the number of messages just done."""
-    if not sys.stderr.isatty() or total == 1:
+    if not (show and sys.stderr.isatty()) or total == 1:
         yield lambda done: None
         return
 

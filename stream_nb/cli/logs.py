@@ -5,16 +5,7 @@ import sys
 
 import click
 
-
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that a terminal cannot act on them.
-
-    >>> print(printable("caf\\xe9\\x1b[2J"))
-    café\\x1b[2J
-    """
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from stream_nb.text import printable
 
 
 class _Handler(logging.Handler):
@@ -27,7 +18,9 @@ class _Handler(logging.Handler):
 
 
 def _start_logging(ctx: click.Context, _: click.Parameter, level: str | None) -> None:
-    level = ctx.meta["log level"] = level or ctx.meta.get("log level", "info")
+    if ctx.get_parameter_source("log_level") is click.core.ParameterSource.COMMANDLINE:
+        ctx.meta["log level"] = level  # Typed before the subcommand, it still wins over the environment.
+    level = ctx.meta.get("log level") or level or "info"
     logging.basicConfig(
         format="%(asctime)s %(levelname)s %(message)s",
         datefmt="%Y-%m-%d %H:%M:%S",

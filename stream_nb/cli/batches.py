@@ -1,0 +1,135 @@
+"""What train, classify and evaluate share: a source's messages as examples for one model, batch by batch."""
+
+import logging
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from stream_nb.cli.progress import progress
+from stream_nb.errors import InputError, SettingsError, StreamNBError
+from stream_nb.model.model import Model
+from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
+from stream_nb.model.settings import Settings
+from stream_nb.sources.columns import listing
+from stream_nb.sources.parts import Entry, Known, Unusable
+from stream_nb.sources.source import Source
+from stream_nb.sources.streams import display_name
+from stream_nb.stage.examples import Example, prepare
+from stream_nb.stage.message import Message
+
+# Enough mails to spread numpy's cost per call, and few enough bytes to stay in the CPU's cache.
+BATCH_MESSAGES = 64
+BATCH_BYTES = 1 << 18
+
+Batch = list[tuple[str, Example | InputError]]
+"""Each message's origin, with its example or the reason why it has none."""
+
+log = logging.getLogger(__name__)
+
+
+def new_model(source: Source, options: dict[str, Any]) -> Model:
+    return Model(Settings.create(**{"preset": "mail" if source.kind == "mail" else "auto", **options}))
+
+
+def require_labels(source: Source) -> None:
+    if source.unlabelled:
+        raise SettingsError(
+            f"{source.unlabelled[0]} has no label; write it as in spam={source.unlabelled[0]}"
+        )
+
+
+def nothing_labelled(source: Source, unlabelled: int) -> StreamNBError:
+    paths = listing(display_name(part.path) for part in source.parts)
+    if unlabelled:
+        return SettingsError(f"no row of {paths} has a label; name the column of labels with --target")
+    return StreamNBError(f"there is no message that can be used in {paths}")
+
+
+def read_batches(
+    source: Source, model: Model, doing: str, learning: bool, show: bool = True
+) -> Iterator[Batch]:
+    """The source, with a progress bar. For `learning`, its labels are interleaved; else it keeps its order."""
+    entries = source.read(_known_features(model), interleave=learning)
+    checked = not model.learned
+    with progress(doing, source.total if show and sys.stderr.isatty() else None, show) as advance:
+        for chunk in _chunks(entries):
+            examples = iter(prepare([e for e in chunk if isinstance(e, Message)], model.settings.preset))
+            batch = [(e.origin, e.error if isinstance(e, Unusable) else next(examples)) for e in chunk]
+            checked = checked or _check_fit(batch, model)
+            yield batch
+            advance(len(batch))
+
+
+def _chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    chunk: list[Entry] = []
+    size = 0
+    try:
+        for entry in entries:
+            chunk.append(entry)
+            if isinstance(entry, Message):
+                content = entry.content
+                size += (
+                    len(content) if isinstance(content, bytes) else sum(map(sys.getsizeof, content.values()))
+                )
+            if len(chunk) == BATCH_MESSAGES or size > BATCH_BYTES:
+                yield chunk
+                chunk, size = [], 0
+    except (StreamNBError, OSError):
+        yield chunk  # What was read before the fault is still dealt with.
+        raise
+    if chunk:
+        yield chunk
+
+
+def _known_features(model: Model) -> Known:
+    """Which columns the model or its schema takes for text, and which for numbers."""
+    known: dict[str, type | None] = {}
+    for name, likelihood in model.evidence.likelihoods.items():
+        try:
+            likelihood.parse("text")
+            known[name] = str
+        except InputError:
+            known[name] = float
+    for name, rule in model.settings.schema.items():
+        known[name] = str if rule in (IGNORE, "categorical", *TOKEN_RULES) else float
+    if model.settings.schema.get(OTHERS) not in (IGNORE, "categorical"):
+        known.pop(OTHERS, None)
+    return known
+
+
+def _check_fit(batch: Batch, model: Model) -> bool:
+    """Refuse messages that share no feature with the model. False if the batch has nothing to judge by."""
+    given: set[str] = set()
+    blank: set[str] = set()
+    for origin, example in batch:
+        if isinstance(example, Example):
+            try:
+                record = model.evidence.read(example.features)
+            except InputError:
+                continue
+            given |= {*record.values, *(["raw mail"] if record.mail is not None else [])}
+            blank, last = blank | example.features.keys(), origin
+    if not given:
+        return False
+    own = {*model.evidence.likelihoods, *(["raw mail"] if model.evidence.mail else [])}
+    if own and not own & (given | blank):
+        raise StreamNBError(
+            f"the model has learned {listing(sorted(own))}, but {last} has {listing(sorted(given))}"
+        )
+    if absent := own - given - blank:
+        log.warning("The model has features that the first messages lack: %s", listing(sorted(absent)))
+    return True
+
+
+class Refusals:
+    """Counts the messages that could not be learned. A table is its owner's to mend, so its first one stops."""
+
+    def __init__(self, source: Source, skip_bad: bool) -> None:
+        self.count = 0
+        self._strict = source.kind == "table" and not skip_bad
+
+    def add(self, origin: str, reason: object) -> None:
+        if self._strict:
+            raise InputError(f"{origin}: {reason} (--skip-bad passes over such rows)")
+        log.warning("Passed over %s: %s", origin, reason)
+        self.count += 1

@@ -1,0 +1,86 @@
+"""stream-nb classify"""
+
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_nb.cli.options import FILE, decision_options, explain_option, unlabelled_source_options
+from stream_nb.errors import InputError, StreamNBError
+
+if TYPE_CHECKING:
+    from stream_nb.model.decision import Decision
+    from stream_nb.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option("--model", "path", type=FILE, required=True, help="The model file.")
+@unlabelled_source_options
+@click.option(
+    "--format", type=click.Choice(["json", "csv"]), default="json", show_default=True, help="How to print."
+)
+@click.option(
+    "--passthrough",
+    is_flag=True,
+    help="Copy one mail to the output with X-Stream-NB headers: a filter for procmail, maildrop or Sieve.",
+)
+@explain_option
+@decision_options
+def command(
+    path: Path, source: "Source", format: str, passthrough: bool, explain: int, decision: "Decision"
+) -> None:
+    """Print one prediction for each message, in the order given. No broker is needed.
+
+    A message that cannot be used gets a line with an `error`, and the command then ends with status 1.
+    Without a PATH, standard input is read.
+
+    \b
+      stream-nb classify Maildir --model mail.nb --explain 5
+      stream-nb classify new.csv --model votes.nb --format csv
+    """
+    if passthrough:
+        from stream_nb.cli.passthrough import pass_through
+
+        pass_through(source, path, decision, explain)
+    else:
+        _classify(source, path, format, decision, explain)
+
+
+def _classify(source: "Source", path: Path, format: str, decision: "Decision", explain: int) -> None:
+    from stream_nb.cli.batches import read_batches
+    from stream_nb.cli.writers import CsvLines, error_fields, json_lines, located
+    from stream_nb.model.file import load_model
+    from stream_nb.stage.outputs import prediction_fields
+
+    model = load_model(path)
+    encode = CsvLines(model.classes, explain > 0) if format == "csv" else json_lines
+    output, position, failed = sys.stdout.buffer, 0, 0
+    # On a terminal the predictions are their own progress.
+    for batch in read_batches(source, model, "Classifying", learning=False, show=not output.isatty()):
+        predictions = iter(
+            model.predict([e.features for _, e in batch if not isinstance(e, InputError)], decision)
+        )
+        records = []
+        for origin, example in batch:
+            position += 1
+            if isinstance(example, InputError):
+                fields = error_fields(example)
+            elif isinstance(prediction := next(predictions), InputError):
+                fields = error_fields(prediction) | {"id": example.id}
+            else:
+                fields = prediction_fields(example, prediction, model, explain)
+            if "error" in fields:
+                log.warning("%s: %s", origin, fields["error"]["reason"])
+                failed += 1
+            records.append(located(fields, origin, position))
+        output.write(encode(records))
+        output.flush()
+    output.write(encode([]))
+    if not position:
+        log.warning("There was no message to classify")
+    if failed:
+        raise StreamNBError(f"{failed:,} of {position:,} messages could not be classified")

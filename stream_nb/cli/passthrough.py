@@ -1,0 +1,63 @@
+"""`classify --passthrough`: whatever goes wrong, the mail comes out."""
+
+import logging
+import shutil
+import sys
+from pathlib import Path
+
+from stream_nb.errors import InputError, SettingsError, StreamNBError
+from stream_nb.mail.parse import MAX_MAIL_BYTES
+from stream_nb.mail.passthrough import with_verdict
+from stream_nb.model.decision import Decision
+from stream_nb.model.file import load_model
+from stream_nb.sources.source import Source
+from stream_nb.sources.streams import STDIN
+from stream_nb.stage.examples import prepare
+from stream_nb.stage.message import Message
+
+log = logging.getLogger(__name__)
+
+
+def pass_through(source: Source, model: Path, decision: Decision, explain: int) -> None:
+    if source.kind != "mail" or len(source.parts) != 1:
+        raise SettingsError("--passthrough takes one mail, from standard input or from a file")
+    path = source.parts[0].path
+    with sys.stdin.buffer if path == STDIN else Path(path).open("rb") as file:
+        raw = file.read(MAX_MAIL_BYTES + 1)
+        failure = None
+        try:
+            verdict = _verdict(raw, model, decision, explain)
+        except InputError as error:
+            # The fault is the mail's, so another try would not help, and a failure would have the delivery
+            # agent fall back on the original with any verdict that its sender forged.
+            log.warning("The mail was not classified: %s", error)
+            verdict = {"Unsure": "yes", "Error": error.code}
+        except Exception as error:
+            failure, verdict = error, {"Unsure": "yes", "Error": "failure"}
+        sys.stdout.buffer.write(with_verdict(raw, verdict))
+        shutil.copyfileobj(file, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+    if failure:
+        raise failure
+
+
+def _verdict(raw: bytes, path: Path, decision: Decision, explain: int) -> dict[str, str]:
+    model = load_model(path)
+    if model.evidence.mail is None:
+        raise StreamNBError(f"{path} has learned no mail")
+    [example] = prepare([Message(raw)], model.settings.preset)
+    if isinstance(example, InputError):
+        raise example
+    [prediction] = model.predict([example.features], decision)
+    if isinstance(prediction, InputError):
+        raise prediction
+    label = prediction.label or ""
+    verdict = {
+        "Label": label,
+        "Probability": f"{prediction.probabilities.get(label, 0):.6f}",
+        "Unsure": "yes" if prediction.unsure else "no",
+    }
+    if explain:
+        evidence = model.explain(example.features, explain, example.names())
+        verdict["Evidence"] = ", ".join(f"{feature[:100]} {weight:+.2f}" for feature, weight in evidence)
+    return verdict

@@ -1,0 +1,97 @@
+"""stream-nb train"""
+
+import fcntl
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.options import FILE, model_options, skip_bad_option, source_options
+from stream_nb.errors import InputError
+
+if TYPE_CHECKING:
+    from stream_nb.model.model import Model
+    from stream_nb.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+
+@click.command()
+@click.option("--model", "path", type=FILE, required=True, help="The model file, new or existing.")
+@source_options
+@skip_bad_option
+@model_options
+def command(path: Path, source: "Source", skip_bad: bool, model_options: dict[str, Any]) -> None:
+    """Learn labelled mail or a table into a model file. No broker is needed.
+
+    A mail that the model has learned already is not counted again, and one that comes with another label is
+    corrected. The file is replaced only at the end, so a failure leaves it as it was.
+
+    \b
+      stream-nb train spam=Junk.mbox ham=Maildir --model mail.nb
+      stream-nb train votes.csv --target party --model votes.nb
+    """
+    from stream_nb.cli.batches import new_model, require_labels
+    from stream_nb.model.file import load_model, save_model
+    from stream_nb.sources.columns import listing
+
+    require_labels(source)
+    with _only_trainer(path):
+        model = load_model(path) if path.exists() else new_model(source, model_options)
+        model.settings.check_options(**model_options)
+        outcomes = _learn(model, source, skip_bad)
+        save_model(model, path)
+    counts = sorted(zip(model.classes, model.evidence.classes.messages, strict=True))
+    log.info(
+        "%s. %s now holds %s",
+        ", ".join(
+            f"{count:,} {outcome}" for outcome, count in outcomes.items() if count or outcome == "learned"
+        ),
+        path,
+        listing(f"{count:,} {label}" for label, count in counts),
+    )
+
+
+def _learn(model: "Model", source: "Source", skip_bad: bool) -> Counter[str]:
+    from stream_nb.cli.batches import Refusals, nothing_labelled, read_batches
+    from stream_nb.model.ledger import Lesson
+
+    outcomes, refusals, now = Counter(learned=0), Refusals(source, skip_bad), time.time()
+    unlabelled = 0
+    for batch in read_batches(source, model, "Learning", learning=True):
+        for origin, example in batch:
+            if isinstance(example, InputError):
+                refusals.add(origin, example)
+            elif example.label is None:
+                unlabelled += 1
+            else:
+                outcome = model.teach(Lesson(example.features, example.label, example.key, "person", now))
+                if outcome.outcome == "rejected":
+                    refusals.add(origin, outcome.reason)
+                else:
+                    outcomes[outcome.outcome] += 1
+    if not outcomes.total():
+        raise nothing_labelled(source, unlabelled)
+    outcomes.update({"without a label": unlabelled, "passed over": refusals.count})
+    return outcomes
+
+
+@contextmanager
+def _only_trainer(path: Path) -> Iterator[None]:
+    """Wait for any other `train` of this file, whose lessons would be lost. A new file's folder is locked."""
+    while True:
+        descriptor = os.open(path if path.exists() else path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            # If the other one replaced the file meanwhile, this lock is on the old file.
+            if os.path.samestat(os.fstat(descriptor), (path if path.exists() else path.parent).stat()):
+                yield
+                return
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,114 @@
+"""The figures of a test-then-train run, in bounded memory."""
+
+from array import array
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from stream_nb.metrics.calibration import Calibration
+from stream_nb.metrics.confusion import Confusion, share
+from stream_nb.metrics.ranking import log_loss, log_odds, missed_at, roc_error
+from stream_nb.model.decision import Prediction
+
+MAX_SCORES = 4_000_000  # 32 MB: every score of two million messages in two classes.
+CURVE_POINTS = 200  # The learning curve has up to this many.
+LOST_SHARES = (0.001, 0.01)
+
+
+class Evaluation:
+    def __init__(self) -> None:
+        self.messages = self.errors = self.unsure = self.sure_errors = 0
+        self._loss = 0.0
+        self._confusion, self._calibration, self._ranking = Confusion(), Calibration(), _Ranking()
+        self._curve: list[tuple[int, int]] = []
+        self._curve_step = 1
+
+    def add(self, true: str, prediction: Prediction) -> None:
+        """Score one prediction. Giving no label, as an empty model does, counts as an error."""
+        label, probabilities = prediction.label, prediction.probabilities
+        self.messages += 1
+        self.errors += label != true
+        self.unsure += prediction.unsure
+        self.sure_errors += label != true and not prediction.unsure
+        self._loss += log_loss(probabilities, true)
+        self._ranking.add(true, probabilities)
+        if label is not None:
+            self._confusion.add(true, label)
+            if len(probabilities) > 1:
+                self._calibration.add(probabilities[label], label == true)
+        if self.messages % self._curve_step == 0:
+            self._curve.append((self.messages, self.errors))
+            if len(self._curve) == CURVE_POINTS:
+                self._curve, self._curve_step = self._curve[1::2], self._curve_step * 2
+
+    def report(self) -> dict[str, Any]:
+        confusion, classes = self._confusion, sorted(self._ranking.classes)
+        rows: dict[str, dict[str, int]] = {label: {} for label in classes}
+        for true, predicted, count in confusion.cells():
+            rows[true][predicted] = count
+        return {
+            "messages": self.messages,
+            "errors": self.errors,
+            "accuracy": share(self.messages - self.errors, self.messages),
+            "unanswered": self.messages - confusion.total,
+            "unsure": self.unsure,
+            "sure_errors": self.sure_errors,
+            "log_loss": share(self._loss, self.messages),
+            **self._ranking.report(),
+            "precision": {label: confusion.precision(label) for label in classes},
+            "recall": {label: confusion.recall(label) for label in classes},
+            "confusion": rows,
+            "calibration": self._calibration.bins(),
+            "learning_curve": list(dict.fromkeys([*self._curve, (self.messages, self.errors)])),
+        }
+
+
+class _Ranking:
+    """Each class's score for each message. Past MAX_SCORES, an evenly spaced sample of the messages."""
+
+    def __init__(self) -> None:
+        self.classes: dict[str, int] = {}
+        self._scores: list[array[float]] = []
+        self._true = array("I")
+        self._unseen = array("d")  # The score of a class that has yet to appear.
+        self._messages, self._step = 0, 1
+
+    def add(self, true: str, probabilities: dict[str, float]) -> None:
+        if true not in self.classes:
+            self.classes[true] = len(self.classes)
+            self._scores.append(self._unseen[:])
+        if self._messages % self._step == 0:
+            self._true.append(self.classes[true])
+            self._unseen.append(0.0 if len(probabilities) < 2 else -np.inf)
+            for label, scores in zip(self.classes, self._scores, strict=True):
+                scores.append(log_odds(probabilities, label))
+            if len(self._true) * len(self.classes) > MAX_SCORES:
+                self._thin()
+        self._messages += 1
+
+    def _thin(self) -> None:
+        for column in (self._true, self._unseen, *self._scores):
+            del column[1::2]
+        self._step *= 2
+
+    def report(self) -> dict[str, Any]:
+        true = np.asarray(self._true)
+        sides = {label: (self._scores[at], true == at) for label, at in self.classes.items()}
+        errors = [error for side in sides.values() if (error := roc_error(*side)) is not None]
+        positive = self._positive()
+        missed = (
+            {f"{100 * lost:g}": missed_at(*sides[positive], lost) for lost in LOST_SHARES} if positive else {}
+        )
+        return {
+            "roc_error_percent": 100 * fmean(errors) if errors else None,
+            "positive": positive,
+            "missed_percent": {lost: None if part is None else 100 * part for lost, part in missed.items()},
+        }
+
+    def _positive(self) -> str | None:
+        """The class to be caught: spam, or of two classes the later in the alphabet (yes, true, 1)."""
+        if len(self.classes) < 2:
+            return None
+        spam = [label for label in self.classes if label.lower() == "spam"]
+        return max(spam or self.classes) if spam or len(self.classes) == 2 else None

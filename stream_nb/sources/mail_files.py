@@ -1,0 +1,129 @@
+"""Mail on disk: a single mail, an mbox, a Maildir, or a folder of any of these."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from stream_nb.errors import InputError, StreamNBError
+from stream_nb.mail.parse import MAX_MAIL_BYTES
+from stream_nb.sources import mbox
+from stream_nb.sources.parts import Entry, Part, Unusable
+from stream_nb.sources.streams import GZIP_MAGIC, STDIN, can_reread, display_name, open_bytes
+from stream_nb.stage.message import Message
+
+SMALL_FILE = 1 << 16  # Nearly every mail fits, and is then read with one system call.
+
+_MBOX_NAMES = ("mbox", "mbox.gz", ".mbx")
+_ONE_MAIL_NAMES = (".eml", ".eml.gz")
+# What mail programs and file managers keep beside mail.
+_NOT_MAIL = re.compile(
+    r"(thumbs\.db|desktop\.ini|table_of_contents|dovecot[-.].*|.*\.(msf|json|plist|sqlite|index))",
+    re.IGNORECASE,
+)
+# Containers that would pass for a mail of meaningless bytes.
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive; unpack it first",
+    b"!BDN": "an Outlook .pst file; convert it to mbox first",
+    b"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file; save the mail as .eml",
+    b"\xff\xfe": "UTF-16 text; save the mail as .eml, or as UTF-8",
+    b"\xfe\xff": "UTF-16 text; save the mail as .eml, or as UTF-8",
+}
+_OTHER_MAGIC = tuple(_OTHER_FORMATS)
+
+log = logging.getLogger(__name__)
+
+
+def mail_part(path: str, label: str | None) -> Part:
+    if path == STDIN or not Path(path).is_dir():
+        one_mail = path.lower().endswith(_ONE_MAIL_NAMES)
+        return Part(path, label, lambda: _count(path), lambda _: _read_stream(path, label, one_mail))
+    files = list(_walk(path))
+    if not files:
+        log.warning("%s holds no mail", path)
+
+    def read(_: object) -> Iterator[Entry]:
+        for file, one_mail in files:
+            try:
+                yield from read_mail_file(file, label, one_mail)
+            except OSError as error:  # A mail program may move a file while the folder is read.
+                yield Unusable(file, InputError(f"cannot be read: {error.strerror}", "bad-record"))
+            except StreamNBError as error:
+                yield Unusable(file, InputError(str(error), "bad-record"))
+
+    return Part(path, label, lambda: sum(_count_in_folder(file) for file, _ in files), read)
+
+
+def read_mail_file(path: str, label: str | None, one_mail: bool = False) -> Iterable[Entry]:
+    """The mails in a file that can be read twice. With `one_mail`, only a file named as an mbox is split."""
+    name = path[-16:].lower()
+    one_mail = (one_mail or name.endswith(_ONE_MAIL_NAMES)) and not name.endswith(_MBOX_NAMES)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        raw = os.read(descriptor, SMALL_FILE)
+    finally:
+        os.close(descriptor)
+    if len(raw) == SMALL_FILE or raw.startswith(GZIP_MAGIC) or (not one_mail and mbox.opens_like_mbox(raw)):
+        return _read_stream(path, label, one_mail)
+    return (_entry(raw, label, path),)
+
+
+def _read_stream(path: str, label: str | None, one_mail: bool = False) -> Iterator[Entry]:
+    name = display_name(path)
+    with open_bytes(path) as file:
+        start = file.read(SMALL_FILE)
+        if one_mail or not mbox.opens_like_mbox(start):
+            yield _entry(start + file.read(MAX_MAIL_BYTES), label, name)
+            return
+        for number, mail in enumerate(mbox.split_mbox(start, file), 1):
+            yield _entry(
+                mail and mbox.unquote(mail), label, name if number == 1 else f"{name}, mail {number}"
+            )
+
+
+def _entry(raw: bytes | None, label: str | None, origin: str) -> Entry:
+    if raw is None or len(raw) > MAX_MAIL_BYTES:
+        return Unusable(origin, InputError(f"the mail is larger than {MAX_MAIL_BYTES:,} bytes", "limit"))
+    if not raw or raw.isspace():
+        return Unusable(origin, InputError("the file is empty", "empty"))
+    if raw.startswith(_OTHER_MAGIC):
+        kind = next(kind for magic, kind in _OTHER_FORMATS.items() if raw.startswith(magic))
+        return Unusable(origin, InputError(f"the file is {kind}", "bad-record"))
+    return Message(raw, None, label, origin)
+
+
+def _count(path: str) -> int | None:
+    return sum(1 for _ in read_mail_file(path, None)) if can_reread(path) else None
+
+
+def _count_in_folder(path: str) -> int:
+    """Only a file named as an mbox is opened to be counted: a guess is enough to pace and to interleave."""
+    return (_count(path) or 1) if path.lower().endswith(_MBOX_NAMES) else 1
+
+
+def _walk(folder: str) -> Iterator[tuple[str, bool]]:
+    """Each file below `folder` that may hold mail, in order of name, and whether it is a Maildir's."""
+    boxes = [box for name in ("cur", "new") if (box := Path(folder, name)).is_dir()]
+    if len(boxes) == 2 or (boxes and {e.name for e in _listing(folder)} <= {"cur", "new", "tmp"}):
+        # A Maildir's names begin with the time of delivery. Its other folders, such as .Junk, are not read.
+        mails = sorted((e.name, e.path) for box in boxes for e in _listing(str(box)) if e.is_file())
+        yield from ((path, True) for _, path in mails)
+        return
+    passed_over, in_maildir = [], Path(folder).name in ("cur", "new")
+    for entry in sorted(_listing(folder), key=lambda entry: entry.name):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _walk(entry.path)
+        elif _NOT_MAIL.fullmatch(entry.name) or not entry.is_file():
+            passed_over.append(entry.name)
+        else:
+            yield entry.path, in_maildir
+    if passed_over:
+        log.warning(
+            "%s: passed over %d that are not mail, such as %s", folder, len(passed_over), passed_over[0]
+        )
+
+
+def _listing(folder: str) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return [entry for entry in entries if not entry.name.startswith(".")]

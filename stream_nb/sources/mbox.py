@@ -1,0 +1,58 @@
+"""Splits an mbox into its mails as it is read, in the memory of one mail.
+
+The standard library's mailbox needs a plain file that it can seek in, and splits at every line that starts
+with "From ". People bring pipes, gzip files, and exports that did not quote such lines.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from stream_nb.mail.parse import MAX_MAIL_BYTES
+
+CHUNK = 1 << 20
+LOOKAHEAD = 1024  # More than a separator and the header name after it can take.
+
+_SEPARATOR = re.compile(
+    rb"""\nFrom\x20(?=
+        [^\n]{0,300}?[A-Z][a-z]{2}\x20[A-Z][a-z]{2}\x20+\d\d?\x20\d\d:\d\d[^\n]{0,100}\n  # the standard date
+      | (?:\S{0,300}[\x20\r]{0,9} | [^\n]{0,300}?\d:\d\d[^\n]{0,100})\n[!-9;-~]{1,100}:   # else a header follows
+    )""",
+    re.VERBOSE,
+)
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}From (?!:)")
+_QUOTED = re.compile(rb"\n>(>*From )")
+
+
+def opens_like_mbox(start: bytes) -> bool:
+    return _OPENING.match(start) is not None
+
+
+def unquote(raw: bytes) -> bytes:
+    r"""Undo the quoting of body lines that look like a separator.
+
+    >>> unquote(b"\n>From here\n>>From there")
+    b'\nFrom here\n>From there'
+    """
+    return _QUOTED.sub(rb"\n\1", raw) if b">From " in raw else raw
+
+
+def split_mbox(start: bytes, rest: BinaryIO) -> Iterator[bytes | None]:
+    """Each mail as stored, with its From line, or None for one that is too large. `start` was read already."""
+    buffer, searched, too_large = bytearray(start.removeprefix(codecs.BOM_UTF8).lstrip()), 0, False
+    while True:
+        chunk = rest.read(CHUNK)
+        buffer += chunk
+        begin = 0
+        for end in [found.start() + 1 for found in _SEPARATOR.finditer(buffer, searched)]:
+            yield None if too_large or end - begin > MAX_MAIL_BYTES else bytes(buffer[begin:end])
+            begin, too_large = end, False
+        del buffer[:begin]
+        if len(buffer) > MAX_MAIL_BYTES + LOOKAHEAD:
+            del buffer[:-LOOKAHEAD]
+            too_large = True
+        if not chunk:
+            yield None if too_large or len(buffer) > MAX_MAIL_BYTES else bytes(buffer)
+            return
+        searched = max(0, len(buffer) - LOOKAHEAD)

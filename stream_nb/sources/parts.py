@@ -1,0 +1,33 @@
+"""What every reader of files gives: messages, and in their place those that cannot be used."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+from stream_nb.errors import InputError
+from stream_nb.stage.message import Message
+
+
+class Unusable(NamedTuple):
+    """Stands in for a message, so that nothing vanishes and no later message shifts."""
+
+    origin: str
+    error: InputError
+
+    def __str__(self) -> str:
+        return f"{self.origin}: {self.error}"
+
+
+Entry = Message | Unusable
+
+Known = Mapping[str, type | None]
+"""The features that a model has, each with the type of its values where that is settled."""
+
+
+class Part(NamedTuple):
+    """One path of a source."""
+
+    path: str
+    label: str | None
+    count: Callable[[], int | None]
+    """About how many messages it holds. None for a pipe, which can be read only once."""
+    read: Callable[[Known], Iterator[Entry]]

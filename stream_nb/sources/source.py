@@ -1,0 +1,114 @@
+"""SOURCE, as the commands take it: paths with or without labels, an index, or tables."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby
+from pathlib import Path
+from typing import Literal
+
+from stream_nb.errors import InputError, SettingsError, StreamNBError
+from stream_nb.sources.columns import TableOptions
+from stream_nb.sources.index import index_part
+from stream_nb.sources.mail_files import mail_part
+from stream_nb.sources.parts import Entry, Known, Part, Unusable
+from stream_nb.sources.streams import STDIN, suffix
+from stream_nb.sources.tables import TABLE_SUFFIXES, table_part
+from stream_nb.stage.message import Message
+
+
+@dataclass
+class Source:
+    kind: Literal["mail", "table"]
+    parts: Sequence[Part]
+    unlabelled: Sequence[str] = ()
+    """The paths of mail that was given without a label."""
+
+    @cached_property
+    def _counts(self) -> list[int | None]:
+        return [part.count() for part in self.parts]
+
+    @property
+    def total(self) -> int | None:
+        """About how many messages there are, if that can be known. Counting reads an mbox or a table once."""
+        return None if None in self._counts else sum(filter(None, self._counts))
+
+    def __iter__(self) -> Iterator[Message]:
+        """The messages, up to the first that cannot be used: that one raises InputError."""
+        for entry in self.read():
+            if isinstance(entry, Unusable):
+                raise InputError(str(entry), entry.error.code)
+            yield entry
+
+    def read(self, known: Known | None = None, interleave: bool = True) -> Iterator[Entry]:
+        """Every message, or what stands in for it. A table's columns are matched to the `known` features."""
+        streams = [part.read(known or {}) for part in self.parts]
+        if not interleave or len({part.label for part in self.parts}) < 2:
+            return chain.from_iterable(streams)
+        return self._interleaved(streams)
+
+    def _interleaved(self, streams: list[Iterator[Entry]]) -> Iterator[Entry]:
+        """Spread each label evenly over the whole, in an order that the order of the paths cannot change."""
+        guess = max(filter(None, self._counts), default=1)  # for a pipe
+        order = sorted(range(len(streams)), key=lambda n: (self.parts[n].label or "", self.parts[n].path))
+        paced = []
+        for _, group in groupby(order, key=lambda n: self.parts[n].label):
+            members = list(group)
+            count = sum(guess if (known := self._counts[n]) is None else known for n in members)
+            paced.append(_paced(chain(*(streams[n] for n in members)), max(count, 1)))
+        return (entry for _, entry in heapq.merge(*paced, key=lambda pair: pair[0]))
+
+
+def _paced(entries: Iterator[Entry], count: int) -> Iterator[tuple[float, Entry]]:
+    return (((number + 0.5) / count, entry) for number, entry in enumerate(entries))
+
+
+def open_source(
+    arguments: Sequence[str] = (),
+    index: str | None = None,
+    options: TableOptions | None = None,
+    table: bool = False,
+) -> Source:
+    """The source that `[LABEL=]PATH` arguments or an index name. `table` forbids reading them as mail."""
+    options = options or TableOptions()
+    table = table or bool(options.target or options.id)
+    if index is not None:
+        if arguments or table:
+            raise SettingsError(
+                "--index names all the mail and its labels; it takes no PATH and no table option"
+            )
+        return Source("mail", [index_part(_existing(index), options.encoding)])
+    if not arguments:
+        raise SettingsError("name the messages: [LABEL=]PATH, a table, - for standard input, or --index FILE")
+    paths = [_split(argument) for argument in arguments]
+    if sum(path == STDIN for path, _ in paths) > 1:
+        raise SettingsError("standard input (-) can be read only once")
+    tables = [
+        path for path, _ in paths if table or (suffix(path) in TABLE_SUFFIXES and not Path(path).is_dir())
+    ]
+    if not tables:
+        unlabelled = [path for path, label in paths if label is None]
+        return Source("mail", [mail_part(path, label) for path, label in paths], unlabelled)
+    if len(tables) < len(paths):
+        raise SettingsError(f"{tables[0]} is a table, and cannot be read together with mail")
+    if options.target and any(label for _, label in paths):
+        raise SettingsError("labels come from --target or from LABEL=, not from both")
+    return Source("table", [table_part(path, label, options) for path, label in paths])
+
+
+def _split(argument: str) -> tuple[str, str | None]:
+    """The path and the label of `[LABEL=]PATH`. An existing path wins, as Maildir names hold `=`."""
+    label, equals, path = argument.partition("=")
+    if not equals or Path(argument).exists():
+        return _existing(argument), None
+    if not label.strip() or not path:
+        raise SettingsError(f"{argument!r} is no file, and not of the form LABEL=PATH")
+    # A shell leaves the ~ in spam=~/Junk alone.
+    return _existing(str(Path(path).expanduser()) if path.startswith("~/") else path), label.strip()
+
+
+def _existing(path: str) -> str:
+    if path != STDIN and not (path and Path(path).exists()):
+        raise StreamNBError(f"{path}: no such file or folder")
+    return path
