@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from tests.support.brokers import session_broker
+from tests.support.brokers import relayed_broker, session_broker
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +33,16 @@ def topics(connection, name):
     topics = Topics(name)
     ensure_topics(connection, topics, partitions=2)
     return topics
+
+
+@pytest.fixture(scope="session")
+def _relayed_broker(tmp_path_factory):
+    with relayed_broker(tmp_path_factory.mktemp("relayed")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def relayed(_relayed_broker):
+    """A second, local broker, at `.bootstrap` and behind `.relay`, whose connections a test can cut."""
+    yield _relayed_broker
+    _relayed_broker.relay.mend()

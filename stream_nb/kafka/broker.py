@@ -104,7 +104,7 @@ class LocalBroker:
             raise self._failure("stopped by itself")
 
     def _launch(self) -> None:
-        java = [_find_java(), *JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
+        java = [find_java(), *JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
             log = self.log_path.open("ab")
@@ -173,7 +173,7 @@ class LocalBroker:
         return BrokerError(f"the local broker {what}{cause} (see {self.log_path})")
 
 
-def _find_java() -> str:
+def find_java() -> str:
     home = os.environ.get("JAVA_HOME")
     java = (home and shutil.which("java", path=Path(home, "bin"))) or shutil.which("java")
     needed = f"the local broker needs Java {LEAST_JAVA} or later"

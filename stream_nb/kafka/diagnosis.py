@@ -3,13 +3,14 @@
 import ssl
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
-from kafka.protocol.metadata import MetadataRequest
+from kafka.protocol.metadata import ApiVersionsRequest, MetadataRequest
 
-STEP_SECONDS = 4.0  # for one broker's connection, handshakes and first answer
+ANSWER_SECONDS = 4.0  # for a broker's connection, handshakes and first answer
 
 _UNREACHABLE = {
     "DNS Resolution": "the host name is unknown",
@@ -18,62 +19,90 @@ _UNREACHABLE = {
     "EADDRNOTAVAIL": "no route to the host",
     "timed out": "no answer",
 }
-_OPTIONS = {"SSL": "TLS (--kafka-tls)", "SASL": "a login (--kafka-sasl)"}
+_WRONG_LOGIN = "refused the user name or the password"
+_WRONG_CERTIFICATE = "refused the client certificate, or wants one; check --kafka-cert"
 
 
 def diagnose(settings: Mapping[str, Any]) -> str | None:
     """What stops a client with these settings, or None if a broker answers at its advertised address."""
-    client = KafkaNetClient(**settings)
-    try:
-        nodes = client.cluster.bootstrap_brokers()
-        if problem := _first_problem(client, nodes, settings):
+    with closing(KafkaNetClient(**settings)) as client:
+        if problem := _ask(client, client.cluster.bootstrap_brokers(), settings):
             return problem
-        if problem := _first_problem(client, client.cluster.brokers(), settings):
+        if problem := _ask(client, client.cluster.brokers(), settings):
             return f"{problem}; the cluster gave that address, so check its advertised.listeners"
-        return None
-    finally:
-        client.close()
+    return None
 
 
-def _first_problem(client: Any, nodes: list[Any], settings: Mapping[str, Any]) -> str | None:
+def _ask(client: Any, nodes: list[Any], settings: Mapping[str, Any]) -> str | None:
     """Asks all nodes at once. One that answers is enough; else a refusal tells more than silence."""
-    request = {"topics": [], "allow_auto_topic_creation": False, "min_version": 1}
-    asked = [(node, client.send(node.node_id, MetadataRequest(**request))) for node in nodes]
-    deadline = time.monotonic() + STEP_SECONDS
-    while time.monotonic() < deadline and not all(answer.is_done for _, answer in asked):
+    answers = [client.send(node.node_id, MetadataRequest(topics=[], min_version=1)) for node in nodes]
+    if metadata := _first_success(client, answers):
+        client.cluster.update_metadata(metadata)
+        return None
+    failures = [(node, answer.exception) for node, answer in zip(nodes, answers, strict=True)]
+    if not failures:
+        return "Kafka has no broker running"
+    node, error = min(failures, key=lambda failure: _why_unreachable(failure[1]) is not None)
+    address = f"{node.host}:{node.port}"
+    if why := _why_unreachable(error):
+        return f"cannot reach Kafka at {address}: {why}"
+    return f"Kafka at {address} {_refusal(error, settings) or _why_hung_up(address, settings)}"
+
+
+def _first_success(client: Any, answers: list[Any]) -> Any:
+    deadline = time.monotonic() + ANSWER_SECONDS
+    while time.monotonic() < deadline and not all(answer.is_done for answer in answers):
         client.poll(timeout_ms=50)
-        for _, answer in asked:
+        for answer in answers:
             if answer.succeeded():
-                client.cluster.update_metadata(answer.value)
-                return None
-    problems = [_explain(f"{node.host}:{node.port}", answer.exception, settings) for node, answer in asked]
-    return min(problems, key=lambda problem: problem.startswith("cannot reach"), default=None)
+                return answer.value
+    return None
 
 
-def _explain(address: str, error: BaseException | None, settings: Mapping[str, Any]) -> str:
-    kafka = f"Kafka at {address}"
+def _why_unreachable(error: BaseException | None) -> str | None:
+    if error is None or isinstance(error, errors.KafkaTimeoutError):
+        return f"no answer within {ANSWER_SECONDS:.0f} s"
+    return next((why for sign, why in _UNREACHABLE.items() if sign in str(error)), None)
+
+
+def _refusal(error: BaseException | None, settings: Mapping[str, Any]) -> str | None:
     for cause in _causes(error):
         if isinstance(cause, errors.SaslAuthenticationFailedError):
-            return f"{kafka} refused the user name or the password"
+            return _WRONG_LOGIN
         if isinstance(cause, errors.UnsupportedSaslMechanismError):
-            return f"{kafka} does not offer the SASL mechanism {settings['sasl_mechanism']}"
+            return f"does not offer the SASL mechanism {settings['sasl_mechanism']}"
         if isinstance(cause, errors.IllegalSaslStateError):
-            return f"{kafka} does not use SASL on that port"
+            return "does not use SASL on that port"
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return f"the certificate of {kafka} is not trusted ({cause.verify_message}); check --kafka-ca"
+            return f"has a certificate that is not trusted ({cause.verify_message}); check --kafka-ca"
         if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or ""):
-            return f"{kafka} refused the client certificate, or wants one; check --kafka-cert"
-    if error is None or isinstance(error, errors.KafkaTimeoutError):
-        return f"cannot reach {kafka}: no answer within {STEP_SECONDS:.0f} s"
-    if unreachable := next((why for sign, why in _UNREACHABLE.items() if sign in str(error)), None):
-        return f"cannot reach {kafka}: {unreachable}"
+            return _WRONG_CERTIFICATE
     if "Handshake failed" in str(error):
-        return f"{kafka} did not complete a TLS handshake: that port may not use TLS"
-    lacking = [layer for layer in ("SSL", "SASL") if layer not in settings["security_protocol"]]
-    wanted = [_OPTIONS[layer] for layer in lacking]
-    if "SSL" not in lacking:
-        wanted.append("a client certificate (--kafka-cert)")
-    return f"{kafka} hung up: it may want {' or '.join(wanted)}, or be starting or stopping"
+        return "did not complete a TLS handshake: that port may not use TLS"
+    return None
+
+
+def _why_hung_up(address: str, settings: Mapping[str, Any]) -> str:
+    """The client drops a broker's last words if the hang-up comes with them.
+
+    A broker tells its versions after TLS and before a login, which shows where it stopped.
+    """
+    protocol = settings["security_protocol"]
+    anonymous = {
+        **settings,
+        "bootstrap_servers": address,
+        "security_protocol": protocol.removeprefix("SASL_"),
+    }
+    with closing(KafkaNetClient(**anonymous)) as client:
+        node = client.cluster.bootstrap_brokers()[0].node_id
+        greeted = _first_success(client, [client.send(node, ApiVersionsRequest(max_version=2))])
+    if greeted and protocol.startswith("SASL"):
+        return f"{_WRONG_LOGIN} (with {settings['sasl_mechanism']})"
+    if greeted:
+        return "wants a login (--kafka-sasl), or that is a controller's port"
+    if protocol.endswith("SSL"):
+        return _WRONG_CERTIFICATE
+    return "hung up: it may want TLS (--kafka-tls), or be stopping, or not be Kafka"
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

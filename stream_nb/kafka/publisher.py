@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -15,7 +15,7 @@ from stream_nb.kafka.provisioning import record_limit
 from stream_nb.kafka.topics import Topics, require_topics
 from stream_nb.stage.inputs import encode_label, encode_message
 from stream_nb.stage.message import Message
-from stream_nb.stage.records import Outgoing, Source
+from stream_nb.stage.records import Headers, Outgoing, Source
 
 DELIVERY_SECONDS = 10.0  # outlasts a change of leader, and leaves time to name the cause within 15 s
 MAX_PENDING_BYTES = 8 << 20  # past this, callers wait; a larger record goes alone
@@ -36,7 +36,7 @@ class Publisher:
 
     Each call returns a future of the record's place, which is done only when Kafka has the record.
     Otherwise, about `timeout` seconds on, it holds a BrokerError (the record may still have arrived), or at
-    once an InputError if the topic takes no record of that size. Callbacks must not publish or block.
+    once an InputError if the record can never be sent. Callbacks must not publish or block.
     """
 
     def __init__(self, connection: Connection, topics: Topics, timeout: float = DELIVERY_SECONDS) -> None:
@@ -59,8 +59,7 @@ class Publisher:
         self.close()
 
     def message(self, message: Message) -> Future[Source]:
-        value, headers = encode_message(message)
-        return self._enqueue(Outgoing(self._topics.input, value, _key(message.id), headers))
+        return self._publish(self._topics.input, message.id, lambda: encode_message(message))
 
     def label(
         self,
@@ -71,8 +70,7 @@ class Publisher:
         message: Message | None = None,
     ) -> Future[Source]:
         """A label of None withdraws. With `message`, it is learned even if the stage never saw that mail."""
-        value, headers = encode_label(id, label, digest, by, message)
-        return self._enqueue(Outgoing(self._topics.labels, value, _key(id), headers))
+        return self._publish(self._topics.labels, id, lambda: encode_label(id, label, digest, by, message))
 
     def flush(self) -> None:
         """Waits until every future is done, whether it failed or not."""
@@ -85,6 +83,19 @@ class Publisher:
             self._closed = True
             self._changed.notify_all()
         self._thread.join()
+
+    def _publish(
+        self, topic: str, id: str | None, encode: Callable[[], tuple[bytes, Headers]]
+    ) -> Future[Source]:
+        """The id is the key, so that the records of one id share a partition and keep their order."""
+        try:
+            value, headers = encode()
+            key = id.encode() if id else None
+        except UnicodeError:
+            refused: Future[Source] = Future()
+            refused.set_exception(InputError("an id, a label or a field is not valid Unicode", "bad-record"))
+            return refused
+        return self._enqueue(Outgoing(topic, value, key, headers))
 
     def _enqueue(self, record: Outgoing) -> Future[Source]:
         size = len(record.value or b"") + len(record.key or b"") + FRAMING_BYTES
@@ -155,8 +166,3 @@ class Publisher:
         close_quietly(self._producer)
         self._producer = None
         self._limits.clear()
-
-
-def _key(id: str | None) -> bytes | None:
-    """Records of one id share a partition, so they keep their order."""
-    return id.encode(errors="replace") if id else None

@@ -3,12 +3,13 @@
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
 from stream_nb.errors import BrokerError
-from stream_nb.kafka.broker import PROPERTIES, LocalBroker
+from stream_nb.kafka.broker import HOST, PROPERTIES, LocalBroker, free_port
+from tests.support.relay import Relay
 
 # testcontainers drives Confluent's image. Its 7.9 is Apache Kafka 3.9.
 IMAGE = "confluentinc/cp-kafka:7.9.0"
@@ -71,3 +72,19 @@ def own_broker(directory, **options):
         yield broker
     finally:
         broker.stop()
+
+
+@contextmanager
+def relayed_broker(directory):
+    """A LocalBroker with a second listener, which clients reach through `broker.relay`."""
+    direct, behind, controller = (f"{HOST}:{free_port()}" for _ in range(3))
+    with closing(Relay(int(behind.partition(":")[2]))) as relay:
+        properties = {
+            "listeners": f"PLAINTEXT://{direct},RELAYED://{behind},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{direct},RELAYED://{relay.address}",
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "controller.quorum.voters": f"1@{controller}",
+        }
+        with own_broker(directory, port=int(direct.partition(":")[2]), properties=properties) as broker:
+            broker.relay = relay
+            yield broker

@@ -1,0 +1,200 @@
+"""TLS, SASL and ACLs, against a real broker."""
+
+import socket
+import threading
+import time
+
+import pytest
+from kafka import KafkaProducer
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+)
+from kafka.errors import KafkaTimeoutError
+
+from stream_nb.errors import BrokerError, SettingsError
+from stream_nb.kafka.broker import HOST, free_port
+from stream_nb.kafka.connection import Connection
+from stream_nb.kafka.provisioning import TopicPlan, administer, provision
+from stream_nb.kafka.security import Security
+from stream_nb.kafka.topics import Topics, ensure_topics, require_topics
+from tests.support.kafka import read_topic
+from tests.support.secured import PASSWORD, SCRAM_PASSWORD, secured_broker
+from tests.support.shared import run_cli
+
+MAIL = "Message-ID: <1@example.org>\nSubject: hello\n\nzebra\n"
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    with secured_broker(tmp_path_factory.mktemp("secured")) as broker:
+        yield broker
+
+
+def login(broker, mechanism="SCRAM-SHA-256", user="root", password=SCRAM_PASSWORD):
+    return Security(ca=broker.ca, sasl=mechanism, user=user, password=password)
+
+
+def allow(broker, grants):
+    """Gives the user `stage` each (resource type, prefix, operations)."""
+    acls = [
+        ACL(
+            "User:stage",
+            "*",
+            ACLOperation[operation],
+            ACLPermissionType.ALLOW,
+            ResourcePattern(ResourceType[kind], prefix, ACLResourcePatternType.PREFIXED),
+        )
+        for kind, prefix, operations in grants
+        for operation in operations.split()
+    ]
+    with administer(Connection(broker.open), "create ACLs") as admin:
+        assert not admin.create_acls(acls)["failed"]
+        # Metadata is applied in order, so the ACLs hold once a later change shows.
+    provision(Connection(broker.open), [TopicPlan(f"after-{time.time_ns()}", 1, {})], None)
+
+
+ACCEPTED = {
+    "tls": lambda b: (b.tls, Security(ca=b.ca)),
+    "mutual tls": lambda b: (b.mutual, Security(ca=b.ca, cert=b.cert, key=b.key)),
+    "plain": lambda b: (b.login, login(b, "PLAIN", password=PASSWORD)),
+    "scram-256": lambda b: (b.login, login(b)),
+    "scram-512": lambda b: (b.login, login(b, "SCRAM-SHA-512")),
+    "scram without tls": lambda b: (
+        b.bare,
+        Security(sasl="SCRAM-SHA-256", user="root", password=SCRAM_PASSWORD),
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", ACCEPTED)
+def test_the_right_credentials_can_create_topics(secured, name, kind):
+    connection = Connection(*ACCEPTED[kind](secured))
+    provision(connection, [TopicPlan(name, 3, {})], None)
+    assert require_topics(connection, name) == {name: 3}
+
+
+REFUSED = {
+    "wrong scram password": (lambda b: (b.login, login(b, password="wrong")), "user name or the password"),
+    "wrong plain password": (lambda b: (b.login, login(b, "PLAIN")), "user name or the password"),
+    "unknown user": (lambda b: (b.login, login(b, user="nobody")), "user name or the password"),
+    "no login": (lambda b: (b.login, Security(ca=b.ca)), "wants a login"),
+    "other mechanism": (lambda b: (b.bare, Security(sasl="PLAIN", user="a", password="b")), "PLAIN"),
+    "other authority": (lambda b: (b.tls, Security(ca=b.other_ca)), "certificate that is not trusted"),
+    "system authorities": (lambda b: (b.tls, Security(tls=True)), "certificate that is not trusted"),
+    "other host name": (lambda b: (b.tls.replace(HOST, "localhost"), Security(ca=b.ca)), "Hostname mismatch"),
+    "no client certificate": (lambda b: (b.mutual, Security(ca=b.ca)), "client certificate"),
+    "strange client": (lambda b: (b.mutual, Security(ca=b.ca, cert=b.other_client)), "client certificate"),
+    "no tls": (lambda b: (b.tls, None), "may want TLS"),
+    "tls on a plain port": (lambda b: (b.open, Security(ca=b.ca)), "may not use TLS"),
+    "nothing listening": (lambda b: (f"{HOST}:{free_port()}", None), "cannot reach .* connection refused"),
+    "wrong advertised address": (lambda b: (b.astray, None), "cannot reach .* advertised.listeners"),
+}
+
+
+@pytest.mark.parametrize("kind", REFUSED)
+def test_each_refusal_names_its_cause_and_leaves_no_thread(secured, kind):
+    arguments, cause = REFUSED[kind]
+    before = set(threading.enumerate())
+    with pytest.raises(BrokerError, match=cause):
+        Connection(*arguments(secured)).consumer()
+    assert set(threading.enumerate()) <= before
+
+
+def test_the_plain_client_reports_a_wrong_password_as_a_time_out(secured):
+    settings = login(secured, password="wrong").client_settings()
+    with pytest.raises(KafkaTimeoutError, match="Unable to bootstrap"):
+        KafkaProducer(bootstrap_servers=secured.login, bootstrap_timeout_ms=1000, **settings)
+
+
+def test_a_server_that_never_answers_is_unreachable():
+    with socket.create_server((HOST, 0)) as silent, pytest.raises(BrokerError, match="no answer within"):
+        Connection(f"{HOST}:{silent.getsockname()[1]}").check()
+
+
+def test_one_live_address_among_the_bootstrap_servers_is_enough(secured, name):
+    connection = Connection(f"{HOST}:{free_port()}, {secured.open}")
+    assert provision(connection, [TopicPlan(name, 1, {})], None) == {name: 1}
+
+
+def test_send_takes_a_password_from_a_file_saved_on_windows(secured, name, tmp_path):
+    (tmp_path / "password").write_bytes(f"\ufeff{PASSWORD}\r\n".encode())
+    options = ["--bootstrap-servers", secured.login, "--name", name, "--kafka-ca", secured.ca]
+    options += [
+        "--kafka-sasl",
+        "plain",
+        "--kafka-user",
+        "root",
+        "--kafka-password-file",
+        tmp_path / "password",
+    ]
+    done = run_cli("send", "-", *options, "--log-level", "debug", input=MAIL)
+    assert [record.value for record in read_topic(secured.open, f"{name}.in")] == [MAIL.encode()]
+    assert PASSWORD not in done.stderr
+    assert "zebra" not in done.stderr
+
+
+def test_send_unlocks_a_client_key_with_a_password_from_the_environment(secured, name):
+    options = ["--bootstrap-servers", secured.mutual, "--name", name, "--kafka-ca", secured.ca]
+    options += ["--kafka-cert", secured.cert, "--kafka-key", secured.locked_key]
+    assert "needs its password" in run_cli("send", "-", *options, input=MAIL, expect=2).stderr
+    run_cli("send", "-", *options, input=MAIL, env={"STREAM_NB_KAFKA_KEY_PASSWORD": PASSWORD})
+    assert len(read_topic(secured.open, f"{name}.in")) == 1
+
+
+def test_a_wrong_password_is_one_line_that_does_not_hold_it(secured):
+    options = ["--bootstrap-servers", secured.login, "--kafka-ca", secured.ca]
+    options += ["--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "root"]
+    done = run_cli("label", "1", "spam", *options, env={"STREAM_NB_KAFKA_PASSWORD": "hunter2"}, expect=1)
+    [line] = done.stderr.splitlines()
+    assert "refused the user name or the password" in line
+    assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("security", "cause"),
+    [
+        (lambda b: Security(ca=b.key), "not a readable PEM certificate"),
+        (lambda b: Security(cert=b.cert, key=b.other_client), "belong together"),
+        (lambda b: Security(key=b.key), "needs --kafka-cert"),
+        (lambda b: Security(sasl="PLAIN", user="root"), "STREAM_NB_KAFKA_PASSWORD"),
+    ],
+)
+def test_unusable_credentials_are_refused_before_connecting(secured, security, cause):
+    with pytest.raises(SettingsError, match=cause):
+        Connection(secured.tls, security(secured))
+
+
+def test_a_user_without_any_acl_is_told_so(secured, name):
+    with pytest.raises(BrokerError, match=f"ACLs give this user no access to .*{name}.in"):
+        ensure_topics(Connection(secured.login, login(secured, user="stage")), Topics(name))
+
+
+def test_a_user_who_may_not_create_topics_is_told_what_to_create(secured, name):
+    allow(secured, [("TOPIC", name, "READ WRITE")])
+    with pytest.raises(BrokerError) as refusal:
+        ensure_topics(Connection(secured.login, login(secured, user="stage")), Topics(name), 3, 1)
+    commands = str(refusal.value).splitlines()[1:]
+    assert [command.split("--topic ")[1].split()[0] for command in commands] == Topics(name).all
+    assert "--partitions 3 --replication-factor 1 --config max.message.bytes=37748736" in commands[0]
+    assert "--config retention.ms=-1" in commands[-1]
+
+
+@pytest.mark.parametrize(
+    ("topic", "settings", "remedy"),
+    [
+        ("learn", {"retention.ms": 1000}, "retention.ms=-1"),
+        ("dead-letters", {}, "max.message.bytes=37748736"),
+    ],
+)
+def test_an_unsafe_topic_that_may_not_be_altered_is_refused_with_the_remedy(
+    secured, name, topic, settings, remedy
+):
+    provision(Connection(secured.open), [TopicPlan(f"{name}.{topic}", 1, settings)], None)
+    allow(secured, [("TOPIC", name, "READ WRITE CREATE DESCRIBE_CONFIGS")])
+    with pytest.raises(BrokerError, match=f"--alter --topic {name}.{topic} --add-config .*{remedy}"):
+        ensure_topics(Connection(secured.login, login(secured, user="stage")), Topics(name))

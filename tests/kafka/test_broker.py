@@ -1,0 +1,81 @@
+import os
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from stream_nb.errors import BrokerError
+from stream_nb.kafka.broker import HOST, LocalBroker, find_java, free_port
+from stream_nb.kafka.connection import Connection
+from stream_nb.kafka.jars import kafka_jars
+from stream_nb.kafka.topics import ensure_route_topic
+from tests.support.brokers import no_broker
+from tests.support.kafka import produce, read_json, wait_for
+from tests.support.shared import COMMAND, run_cli
+
+
+def start(directory, port):
+    command = [*COMMAND, "broker", "--port", str(port), "--dir", directory]
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+    if process.stdout.readline() != f"{HOST}:{port}\n":
+        no_broker(process.communicate()[1])
+    return process
+
+
+def test_the_broker_stops_cleanly_however_the_command_ends_and_keeps_its_records(tmp_path):
+    directory, port = tmp_path / "my café", free_port()
+    address = f"{HOST}:{port}"
+    for number, ending in enumerate([signal.SIGKILL, signal.SIGINT, signal.SIGTERM]):
+        with start(directory, port) as process:
+            try:
+                ensure_route_topic(Connection(address), "kept", 1)
+                produce(address, "kept", [number])
+                assert read_json(address, "kept") == list(range(number + 1))
+            finally:
+                os.killpg(process.pid, ending)  # as a terminal does
+            assert process.wait(60) == (-ending if ending == signal.SIGKILL else 0)
+        wait_for((directory / "data" / ".kafka_cleanshutdown").exists, "Kafka's mark of a clean shutdown")
+        with pytest.raises(BrokerError, match="cannot reach"):
+            Connection(address).check()
+
+
+@pytest.mark.usefixtures("java")
+def test_a_port_in_use_is_named(tmp_path):
+    with socket.create_server((HOST, 0)) as taken, pytest.raises(BrokerError, match="already in use"):
+        LocalBroker(tmp_path, taken.getsockname()[1]).start()
+
+
+@pytest.mark.usefixtures("java")
+def test_a_bad_property_is_reported_in_kafkas_words(tmp_path):
+    with pytest.raises(BrokerError, match=r"Invalid value many for configuration num\.partitions"):
+        LocalBroker(tmp_path, properties={"num.partitions": "many"}).start()
+
+
+@pytest.fixture
+def java():
+    try:
+        find_java()
+        kafka_jars()
+    except BrokerError as error:
+        no_broker(error)
+
+
+@pytest.mark.parametrize(
+    ("programs", "cause"),
+    [
+        ({}, "needs Java 17 or later, and `java` is not on the PATH"),
+        ({"java": """echo 'java version "1.8.0"' >&2"""}, "needs Java 17 or later, and "),
+        ({"java": """echo 'openjdk version "21.0.1"' >&2"""}, "needs Maven"),
+        ({"java": """echo 'openjdk version "17"' >&2""", "mvn": "echo '[ERROR] offline'; exit 1"}, "offline"),
+    ],
+)
+def test_a_missing_or_failing_tool_is_named_and_caches_nothing(tmp_path, programs, cause):
+    for program, script in programs.items():
+        (tmp_path / program).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / program).chmod(0o755)
+    env = {"PATH": str(tmp_path), "JAVA_HOME": "", "HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert cause in run_cli("broker", "--dir", tmp_path / "broker", env=env, expect=1).stderr
+    assert not list(tmp_path.rglob("kafka-*"))
