@@ -55,7 +55,8 @@ def delay(make, before, after, runs):
     delays = []
     for seed in range(runs):
         rng, update = random.Random(seed), make()
-        for value in coin(rng, before, BEFORE):
+        # The change falls anywhere within a detector's block.
+        for value in coin(rng, before, BEFORE + rng.randrange(1_000)):
             update(value)
         alarms = (n for n, value in enumerate(coin(rng, after, AFTER), 1) if update(value))
         delays.append(next(alarms, float("inf")))

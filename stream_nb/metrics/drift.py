@@ -16,7 +16,7 @@ SPLITS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 REMEMBERED_ERRORS = 2 * SPLITS[-1]
 # Labels that the older side needs before its rate means anything.
 LEAST_HISTORY = 50
-# The log likelihood ratio that counts as a change: under one false alarm in a million labels.
+# The log likelihood ratio that counts as a change: about one false alarm in a million labels.
 ERROR_EVIDENCE = 13.0
 
 # Verdicts compared at a time. Mail comes in bursts of one kind, which a shorter block would take for drift.

@@ -189,7 +189,7 @@ class Quality:
             version, state = msgspec.msgpack.decode(data, type=tuple[int, msgspec.Raw])
             if version > FORMAT_VERSION:
                 raise ModelFileError(
-                    f"The quality figures have format {version}, from a later stream-nb. Upgrade to read them."
+                    f"The quality figures have format {version}, from a later stream-nb. Upgrade it."
                 )
             return cls(msgspec.msgpack.decode(state, type=_State))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

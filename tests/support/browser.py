@@ -1,11 +1,10 @@
 """Chromium, driven by Playwright: `with chromium() as browser, open_page(browser, url) as page`."""
 
 import contextlib
-import os
-import shutil
 
-import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.programs import require_program
 
 # The pages under test are on loopback; the browser has no business with any other host.
 QUIET = [
@@ -21,10 +20,7 @@ PATIENCE_MS = 60_000
 
 @contextlib.contextmanager
 def chromium():
-    """A headless browser. Without one the test is skipped, or fails if CI is set."""
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    path = require_program("chromium", "chromium-browser", "google-chrome")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)

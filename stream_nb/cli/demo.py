@@ -1,0 +1,92 @@
+"""stream-nb demo"""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.options import model_options, optional_source_options
+from stream_nb.errors import StreamNBError
+
+if TYPE_CHECKING:
+    from stream_nb.sources.source import Source
+    from stream_nb.stage.message import Message
+
+GENERATED_MAILS = 5_000  # About as many as the corpus has.
+
+log = logging.getLogger(__name__)
+
+
+@click.command("demo")
+@optional_source_options
+@model_options
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Send at most this many messages.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The page's port.  [default: a free one]"
+)
+def command(source: "Source | None", model_options: dict[str, Any], limit: int | None, port: int) -> None:
+    """Start Kafka and a worker, stream labelled messages through them, and watch the model learn.
+
+    Without a SOURCE, streams the SpamAssassin public corpus, which is downloaded once. In a terminal it runs
+    until Ctrl-C. Elsewhere it runs to the end of the stream and prints a summary. It keeps no data.
+    """
+    from tempfile import TemporaryDirectory
+
+    from stream_nb.dashboard.demo import Demo
+    from stream_nb.dashboard.demo_stage import demo_stage
+    from stream_nb.dashboard.web import WebServer
+
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, _interrupt_once)
+    model = {"preset": "auto" if source and source.kind == "table" else "mail", **model_options}
+    with (
+        suppress(KeyboardInterrupt),
+        WebServer("127.0.0.1", port) as server,
+        TemporaryDirectory(prefix="stream-nb-demo-") as directory,
+    ):
+        messages, what = _stream(source)
+        log.info("Starting Kafka and a worker")
+        with demo_stage(Path(directory), model) as stage:
+            server.serve(stage.link)
+            demo = Demo(stage, islice(messages, limit), [stage.where, what, f"The page is at {server.url}"])
+            with suppress(KeyboardInterrupt):
+                demo.watch() if sys.stdout.isatty() else demo.run_to_end()
+            demo.print_summary()
+
+
+def _interrupt_once(*_: object) -> None:
+    """A second signal, such as the one that make passes on, must not cut the clearing up short."""
+    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _stream(source: "Source | None") -> tuple[Iterator["Message"], str]:
+    """The messages, and a sentence that says what they are."""
+    from stream_nb.sources.corpus import corpus_index
+    from stream_nb.sources.generated import generated_mail
+    from stream_nb.sources.source import open_source
+
+    if source is not None:
+        return _usable(source), f"Streaming your {source.kind}."
+    try:
+        corpus = open_source(index=str(corpus_index("shuffled")))
+    except StreamNBError as error:
+        return iter(generated_mail(GENERATED_MAILS, 1)), f"No corpus, so the mail is generated: {error}."
+    return _usable(corpus), "Streaming the SpamAssassin public corpus, shuffled, with its labels."
+
+
+def _usable(source: "Source") -> Iterator["Message"]:
+    from stream_nb.sources.parts import Unusable
+
+    for entry in source.read():
+        if isinstance(entry, Unusable):
+            log.warning("Not sent: %s", entry)
+        else:
+            yield entry

@@ -1,0 +1,45 @@
+// Asks the monitor for the board once a second while the page is in sight, and shows it.
+
+import { ask, byId, el, fill } from "./common.js";
+import { showFigures } from "./figures.js";
+import { showPredictions } from "./predictions.js";
+import "./paste.js";
+
+const REFRESH_MS = 1000;
+const PATIENCE_MS = 10_000;
+// An alert colours the status for as long as the charts show its cause.
+const ALERT_SECONDS = 600;
+
+let state;
+
+function showStatus(problems, alerted) {
+  const [kind, words] = problems.length ? ["bad", "Needs attention"] : alerted ? ["unsure", "Recent alert"] : ["good", "Healthy"];
+  byId("status").className = `pill ${kind}`;
+  fill(byId("status"), [new Text(words)]);
+  fill(byId("problems"), problems.map((problem) => el("li.bad", problem)));
+}
+
+function show() {
+  document.title = `${state.name} · stream-nb`;
+  byId("name").textContent = state.name;
+  showStatus(state.problems, state.alerts.some((alert) => state.now - alert.time < ALERT_SECONDS));
+  showFigures(state);
+  showPredictions(state);
+}
+
+async function refresh() {
+  try {
+    if (!document.hidden || !state) {
+      state = await ask("api/state", { signal: AbortSignal.timeout(PATIENCE_MS) });
+      show();
+    }
+  } catch (error) {
+    showStatus([`${error.message} The figures below are out of date.`]);
+  }
+  setTimeout(refresh, REFRESH_MS);
+}
+
+const redraw = () => state && showFigures(state);
+for (const input of document.getElementsByName("window")) input.onchange = redraw;
+addEventListener("resize", redraw);
+refresh();

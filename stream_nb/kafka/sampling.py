@@ -1,0 +1,74 @@
+"""Reads a bounded part of topics that may run far faster than their reader."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+
+from kafka import TopicPartition
+
+from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.tail import Tail
+from stream_nb.kafka.topics import require_topics
+from stream_nb.stage.records import Incoming, Source
+
+LEAST_PER_PARTITION = 40
+ROUND_SECONDS = 5.0
+LOOKUP_SECONDS = 0.5
+# Kafka sends a record whole, and the client takes four times its size to read it. A larger one is not read.
+MAX_LOOKUP_BYTES = 4 << 20
+
+
+class Sampler(Tail):
+    """Reads in rounds. Each round skips all but the newest `budgets[topic]` offsets."""
+
+    def __init__(self, connection: Connection, budgets: Mapping[str, int]) -> None:
+        super().__init__(connection, list(budgets), "beginning")
+        self._budgets = budgets
+
+    def round(self) -> Iterator[Incoming]:
+        """What is new since the last round. Unlike `poll`, it raises BrokerError while Kafka is away."""
+        with self._connection.explained(self._action):
+            self._ends = self._consumer.end_offsets(self._partitions)
+            for topic, budget in self._budgets.items():
+                ends = {partition: end for partition, end in self._ends.items() if partition.topic == topic}
+                each = max(budget // len(ends), LEAST_PER_PARTITION)
+                self._seek({p: end - each for p, end in ends.items() if self._position(p) < end - each})
+        deadline = time.monotonic() + ROUND_SECONDS
+        while not self.caught_up and time.monotonic() < deadline:
+            yield from self.poll(0.1)
+
+
+class Lookup:
+    """Finds single records of one topic by their place."""
+
+    def __init__(self, connection: Connection, topic: str) -> None:
+        require_topics(connection, topic)
+        self._connection, self._topic = connection, topic
+        self._consumer = connection.consumer(
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=10,
+            fetch_max_bytes=MAX_LOOKUP_BYTES // 4,
+            max_partition_fetch_bytes=MAX_LOOKUP_BYTES // 32,
+            receive_message_max_bytes=MAX_LOOKUP_BYTES,
+        )
+
+    def find(self, sources: Iterable[Source]) -> Iterator[Incoming]:
+        """The records that could be read quickly. One that has expired, or is very large, is left out."""
+        wanted = {source for source in sources if source.topic == self._topic}
+        deadline = time.monotonic() + ROUND_SECONDS
+        while wanted and time.monotonic() < deadline:
+            first = min(wanted)
+            for record in self._read_from(first):
+                if Source.of(record) in wanted:
+                    wanted.remove(Source.of(record))
+                    yield record
+            wanted.discard(first)
+
+    def _read_from(self, source: Source) -> list[Incoming]:
+        partition = TopicPartition(source.topic, source.partition)
+        with self._connection.explained(f"read {self._topic}"):
+            self._consumer.assign([partition])
+            self._consumer.seek(partition, source.offset)
+            return list(self._consumer.poll(timeout_ms=LOOKUP_SECONDS * 1000).get(partition, ()))
+
+    def close(self) -> None:
+        close_quietly(self._consumer)
