@@ -1,14 +1,15 @@
 """Step three: folds the learn log into the model. Nothing else changes it, so every worker holds the same."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 
 from stream_nb.errors import InputError
 from stream_nb.metrics.quality import Alert
 from stream_nb.model.features import decode_features
 from stream_nb.model.ledger import Lesson, Outcome
 from stream_nb.model.model import Model
-from stream_nb.stage.events import bare_id
 from stream_nb.stage.learn_log import LEARN, Begin, Counted, Entry, Label, Manifest, Mark, Saved, Switch
+from stream_nb.stage.message import bare_id
 from stream_nb.stage.outputs import alert_record, label_result
 from stream_nb.stage.records import Incoming, Outgoing, TopicNames
 from stream_nb.stage.state import State
@@ -26,19 +27,18 @@ class Applier:
         self._topics = topics
         self._fetch = fetch
 
-    def apply(self, record: Incoming) -> list[Effect]:
-        return [effect for step in self.steps(record) for effect in step]
-
-    def steps(self, record: Incoming) -> Iterator[list[Effect]]:
-        """Apply the record's entries one by one, for a reader that may stop between two."""
+    def apply(self, record: Incoming, until_version: float = math.inf) -> list[Effect]:
+        """`until_version` leaves out the rest of the record once the model has got that far."""
+        effects: list[Effect] = []
         for entry in LEARN.unpack(record):
-            if self.state is not None:
-                yield self._apply(self.state, entry, record.timestamp / 1000)
-            elif isinstance(entry, Begin):
-                self.state = State(entry.stage, entry.partitions, Model(entry.settings))
-                yield []
+            if self.state is None:
+                if isinstance(entry, Begin):
+                    self.state = State(entry.stage, entry.partitions, Model(entry.settings))
+            elif self.state.model.version < until_version:
+                effects += self._apply(self.state, entry, record.timestamp / 1000)
         if self.state is not None:
             self.state.offset = record.offset + 1
+        return effects
 
     def _apply(self, state: State, entry: Entry, time: float) -> list[Effect]:
         match entry:

@@ -8,6 +8,7 @@ import xxhash
 
 from stream_nb.metrics.quality import Served
 from stream_nb.stage.inputs import By
+from stream_nb.stage.message import bare_id
 from stream_nb.stage.packing import MAX_ENTRIES, Format
 from stream_nb.stage.records import Outgoing, Source
 
@@ -54,11 +55,6 @@ class Tick(msgspec.Struct, array_like=True, tag=5):
 
 Event = Seen | Feedback | Waiting | Settled | Tick
 EVENTS: Format[Event] = Format(1, Event)
-
-
-def bare_id(id: str) -> str:
-    """A Message-ID is the same id with or without its angle brackets."""
-    return id.strip().removeprefix("<").removesuffix(">")
 
 
 def id_hash(id: str) -> int:

@@ -12,7 +12,7 @@ from stream_nb.mail.digest import mail_digest
 from stream_nb.mail.features import extract, token_names
 from stream_nb.mail.parse import Mail, compose_mail, parse_mail
 from stream_nb.model.features import Features
-from stream_nb.stage.message import Message
+from stream_nb.stage.message import Message, bare_id
 
 Extractor = Callable[[Any], Features]
 """A program's own features, from a raw mail's bytes or a record's fields."""
@@ -34,7 +34,7 @@ class Example:
     @property
     def key(self) -> tuple[str, str] | None:
         """What the model's ledger knows this message by."""
-        return None if self.id is None else (self.id, self.digest)
+        return None if self.id is None else (bare_id(self.id), self.digest)
 
     def names(self) -> Mapping[int, str] | None:
         """The readable word behind each hashed token."""

@@ -11,7 +11,7 @@ from stream_nb.errors import InputError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.stage.layout import JsonRecord, Layout
 from stream_nb.stage.message import Message
-from stream_nb.stage.records import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_fits
+from stream_nb.stage.records import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
 
 ID_HEADER = "stream-nb-id"
 LABEL_HEADER = "stream-nb-label"
@@ -100,7 +100,7 @@ def _checked_value(record: Incoming) -> bytes:
         raise InputError("the record's value is empty", "empty")
     if len(record.value) > MAX_MAIL_BYTES:
         raise InputError(f"the record is larger than {MAX_MAIL_BYTES:,} bytes", "limit")
-    if not envelope_fits(record):
+    if envelope_bytes(record) > MAX_ENVELOPE_BYTES:
         raise InputError(f"the key and headers take more than {MAX_ENVELOPE_BYTES:,} bytes", "limit")
     return record.value
 

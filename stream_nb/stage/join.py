@@ -69,7 +69,11 @@ class Joiner:
 
     def tick(self) -> list[Outgoing]:
         """A record that lets an idle partition expire, if it holds anything that could."""
-        return [] if self.store.is_empty() else events.to_partition(self._topics.events, self._partition, [Tick()])
+        return (
+            []
+            if self.store.is_empty()
+            else events.to_partition(self._topics.events, self._partition, [Tick()])
+        )
 
     def _arrive(self, position: int, now: int, message: Seen, decided: _Decided) -> None:
         self.store.add_message(position, now, message)
@@ -86,7 +90,9 @@ class Joiner:
         if message is not None:
             decided.labels.append(_label(feedback, message))
         elif len(self.store.waiting_for(feedback.id)) >= MAX_WAITING_PER_ID:
-            self._answer(feedback, "rejected", f"{MAX_WAITING_PER_ID} labels already wait for this id", decided)
+            self._answer(
+                feedback, "rejected", f"{MAX_WAITING_PER_ID} labels already wait for this id", decided
+            )
         else:
             waiting = Waiting(position, now, feedback)
             self.store.add_waiting(waiting)

@@ -77,6 +77,7 @@ class Switch(msgspec.Struct, array_like=True, tag=6):
 
 Entry = Begin | Label | Counted | Mark | Saved | Switch
 LEARN: Format[Entry] = Format(1, Entry)
+MANIFESTS: Format[Manifest] = Format(1, Manifest)
 
 
 def to_log(topic: str, entries: Iterable[Entry]) -> list[Outgoing]:

@@ -13,3 +13,8 @@ class Message:
     label: str | None = None
     origin: str = ""
     """Where it came from, for error messages: a path, or a path and a line."""
+
+
+def bare_id(id: str) -> str:
+    """A Message-ID is the same id with or without its angle brackets."""
+    return id.strip().removeprefix("<").removesuffix(">")

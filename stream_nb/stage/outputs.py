@@ -5,14 +5,23 @@ from typing import Any
 import msgspec
 
 from stream_nb.errors import InputError
-from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.model.decision import Prediction
 from stream_nb.model.model import Model
 from stream_nb.stage.examples import Example
-from stream_nb.stage.records import Incoming, Outgoing, Source, TopicNames, envelope_fits, sendable_headers
+from stream_nb.stage.records import (
+    MAX_ENVELOPE_BYTES,
+    Incoming,
+    Outgoing,
+    Source,
+    TopicNames,
+    envelope_bytes,
+    sendable_headers,
+)
 
 VERSION = 1
-_KEPT_OF_OVERSIZED = 1 << 16  # enough of a record that no topic can take to tell what it was
+_KEPT_OF_OVERSIZED = 1 << 16  # enough to tell what the record was
+_ROOM_FOR_NOTES = 1 << 13
+_MAX_REASON_LENGTH = 1000
 
 
 def prediction_fields(
@@ -50,24 +59,24 @@ def label_result(
 ) -> Outgoing:
     fields: dict[str, Any] = {"v": VERSION, "id": id, "digest": digest, "label": label, "outcome": outcome}
     if reason is not None:
-        fields["reason"] = reason
+        fields["reason"] = reason[:_MAX_REASON_LENGTH]
     fields["source"] = source._asdict()
     return Outgoing(topics.label_results, msgspec.json.encode(fields), None if id is None else id.encode())
 
 
-def dead_letter(topics: TopicNames, record: Incoming, error: InputError) -> Outgoing:
-    """The record itself, with the reason and its origin. It is cut short only if no topic could take it."""
+def dead_letter(topics: TopicNames, record: Incoming, error: InputError, largest: int) -> Outgoing:
+    """The record itself, with the reason and its origin. It is cut short only if its topic could not take it."""
     notes = {
-        "reason": str(error),
+        "reason": str(error)[:_MAX_REASON_LENGTH],
         "reason-code": error.code,
         "source-topic": record.topic,
         "source-partition": record.partition,
         "source-offset": record.offset,
     }
     key, value, headers = record.key, record.value, sendable_headers(record)
-    if not envelope_fits(record):
+    if envelope_bytes(record) > MAX_ENVELOPE_BYTES:
         key, headers, notes["truncated"] = key and key[:_KEPT_OF_OVERSIZED], [], "true"
-    if value is not None and len(value) > MAX_MAIL_BYTES:
+    if value is not None and len(value) + envelope_bytes(record) + _ROOM_FOR_NOTES > largest:
         value, notes["truncated"] = value[:_KEPT_OF_OVERSIZED], "true"
     if key is None and value is None:  # the client refuses to send two nulls
         value = b""

@@ -49,7 +49,9 @@ class Format(Generic[E]):
             except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                 pass
         elif value.startswith(_SIGNATURE) and self._is_later(value[len(_SIGNATURE) :]):
-            raise StreamNBError(f"{record.topic} was written by a later version of stream-nb: upgrade this one")
+            raise StreamNBError(
+                f"{record.topic} was written by a later version of stream-nb: upgrade this one"
+            )
         log.warning("Skipping offset %d of %s, which stream-nb did not write", record.offset, record.topic)
         return []
 

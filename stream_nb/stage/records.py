@@ -63,9 +63,9 @@ class Source(NamedTuple):
         return cls(record.topic, record.partition, record.offset)
 
 
-def envelope_fits(record: Incoming) -> bool:
+def envelope_bytes(record: Incoming) -> int:
     headers = sum(len(name) + len(value or b"") + 8 for name, value in record.headers)
-    return len(record.key or b"") + headers <= MAX_ENVELOPE_BYTES
+    return len(record.key or b"") + headers
 
 
 def sendable_headers(record: Incoming) -> list[tuple[str, bytes]]:

@@ -40,6 +40,7 @@ class ScoreOptions:
     window: float = 7 * 86400
     """Seconds for which a message waits for its label, and a label for its message."""
     extractor: Extractor | None = None
+    largest_dead_letter: int = 36 << 20
 
 
 @dataclass
@@ -111,7 +112,9 @@ class Scorer:
             return [InputError(f"stream-nb failed on this record with {type(error).__name__}", "bad-record")]
 
     def _predict(self, batch: list[Read], model: Model) -> list[Verdict | InputError]:
-        messages = [Message(each.content, each.id, each.label) for _, each in batch if each.content is not None]
+        messages = [
+            Message(each.content, each.id, each.label) for _, each in batch if each.content is not None
+        ]
         examples = prepare(messages, model.settings.preset, self._options.extractor)
         usable = [example.features for example in examples if isinstance(example, Example)]
         predictions = iter(model.predict(usable, self._options.decision))
@@ -148,7 +151,9 @@ class Scorer:
     ) -> None:
         label, by, source = submission.label, submission.by, Source.of(record)
         if example is not None:
-            seen = Seen(_id(record, submission, example), example.digest, encode_features(example.features), None)
+            seen = Seen(
+                _id(record, submission, example), example.digest, encode_features(example.features), None
+            )
             if self._options.window:
                 scored.events.append(Feedback(seen.id, seen.digest, label, by, source, seen))
             else:
@@ -156,10 +161,14 @@ class Scorer:
         elif self._options.window and submission.id is not None:
             scored.events.append(Feedback(submission.id, submission.digest, label, by, source))
         else:
-            self._answer(record, submission, "unmatched", "the stage keeps no messages: its window is 0", scored)
+            self._answer(
+                record, submission, "unmatched", "the stage keeps no messages: its window is 0", scored
+            )
 
     def _refuse(self, record: Incoming, submission: Submission, error: InputError, scored: Scored) -> None:
-        scored.records.append(outputs.dead_letter(self._topics, record, error))
+        scored.records.append(
+            outputs.dead_letter(self._topics, record, error, self._options.largest_dead_letter)
+        )
         scored.dead_letters[error.code] += 1
         if submission.label is not None or record.topic == self._topics.labels:
             self._answer(record, submission, "rejected", str(error), scored)

@@ -34,7 +34,9 @@ class State:
 
     def to_bytes(self) -> bytes:
         """A signature, the format version, the header's length and the header, then a model file."""
-        fields = _Header(self.stage, self.partitions, self.offset, self.model.version, self.quality.to_bytes())
+        fields = _Header(
+            self.stage, self.partitions, self.offset, self.model.version, self.quality.to_bytes()
+        )
         header = msgspec.msgpack.encode(fields)
         out = io.BytesIO()
         out.write(_SIGNATURE + bytes([FORMAT]) + len(header).to_bytes(4, "big") + header)

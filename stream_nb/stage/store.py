@@ -11,7 +11,8 @@ import msgspec
 import xxhash
 
 from stream_nb.errors import StreamNBError
-from stream_nb.stage.events import Seen, Waiting, bare_id, id_hash
+from stream_nb.stage.events import Seen, Waiting, id_hash
+from stream_nb.stage.message import bare_id
 
 FORMAT = 1
 _MESSAGES_EXPIRED_AT_ONCE = 5000  # bounds the write-ahead log after a long stop

@@ -1,0 +1,170 @@
+"""stream-nb model"""
+
+import logging
+import math
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli.kafka_options import kafka_options
+from stream_nb.cli.options import DURATION
+from stream_nb.cli.terminal import printable
+from stream_nb.cli.worker_options import partitions_option, replication_option
+from stream_nb.errors import BrokerError, SettingsError
+
+if TYPE_CHECKING:
+    from stream_nb.kafka.connection import Connection
+    from stream_nb.kafka.topics import Topics
+    from stream_nb.model.model import Model
+
+log = logging.getLogger(__name__)
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.group("model")
+def command() -> None:
+    """Inspect, export, import or roll back a model. The workers keep running meanwhile."""
+
+
+@command.command("inspect")
+@click.argument("file", type=_FILE, required=False)
+@click.option("--model", "model_file", type=_FILE, help="The same as FILE.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@kafka_options
+def inspect(
+    file: Path | None, model_file: Path | None, as_json: bool, connection: "Connection", topics: "Topics"
+) -> None:
+    """Show the settings, classes and features of FILE, or else of the stage's model, with its snapshots."""
+    import msgspec
+
+    from stream_nb.kafka.snapshots import Snapshots
+    from stream_nb.model.file import load_model
+
+    if path := file or model_file:
+        described = load_model(path).describe()
+    else:
+        described = _live(connection, topics).describe()
+        points = Snapshots(connection, topics).restore_points()
+        described["snapshots"] = [{"version": point.version, "time": point.time} for point in points]
+    click.echo(msgspec.json.encode(described) if as_json else "\n".join(map(printable, _lines(described))))
+
+
+@command.command("export")
+@click.argument("file", type=_FILE)
+@kafka_options
+def export(file: Path, connection: "Connection", topics: "Topics") -> None:
+    """Save the stage's model as FILE, for a backup or for `classify`."""
+    from stream_nb.model.file import save_model
+
+    model = _live(connection, topics)
+    save_model(model, file)
+    log.info("Saved version %d, checksum %s, as %s", model.version, model.checksum(), file)
+
+
+@command.command("import")
+@click.argument("file", type=_FILE)
+@partitions_option
+@replication_option
+@kafka_options
+def import_(
+    file: Path,
+    partitions: int | None,
+    replication_factor: int | None,
+    connection: "Connection",
+    topics: "Topics",
+) -> None:
+    """Replace the stage's model, settings included, by FILE. A stage that does not exist yet is created."""
+    from stream_nb.kafka import history
+    from stream_nb.kafka.topics import ensure_topics
+    from stream_nb.model.file import load_model
+
+    model = load_model(file)
+    counts = ensure_topics(connection, topics, partitions, replication_factor, window=0)
+    if not history.has_begun(connection, topics):
+        history.begin(connection, topics, model.settings, counts)
+    _switch(connection, topics, model)
+
+
+@command.command("rollback")
+@click.option(
+    "--to", "version", type=click.IntRange(min=0), metavar="VERSION", help="Go back to this version."
+)
+@click.option("--ago", type=DURATION, help="Go back this long.")
+@kafka_options
+def rollback(version: int | None, ago: float | None, connection: "Connection", topics: "Topics") -> None:
+    """Go back to an earlier model: by default, the last snapshot before the present version.
+
+    The labels learned since are taken away, and can be sent again. The version goes on rising, so a
+    rollback can itself be rolled back.
+    """
+    from stream_nb.kafka import history
+    from stream_nb.kafka.snapshots import Snapshots
+
+    if version is not None and ago is not None:
+        raise SettingsError("give --to or --ago, not both")
+    present = _live(connection, topics).version
+    if version is None and ago is None:
+        earlier = [
+            each.version for each in Snapshots(connection, topics).restore_points() if each.version < present
+        ]
+        if not earlier:
+            raise SettingsError("there is no earlier snapshot: give --to VERSION or --ago DURATION")
+        version = earlier[0]
+    if version is not None and version > present:
+        raise SettingsError(f"there is no version {version} yet: the model is at {present}")
+    model = history.model_at(
+        connection,
+        topics,
+        math.inf if version is None else version,
+        math.inf if ago is None else time.time() - ago,
+    )
+    log.info("Going back from version %d to version %d", present, model.version)
+    _switch(connection, topics, model)
+
+
+def _live(connection: "Connection", topics: "Topics") -> "Model":
+    from stream_nb.kafka.replica import Replica
+
+    with closing(Replica(connection, topics)) as replica:
+        replica.catch_up()
+    if replica.model is None:
+        raise BrokerError(f"the stage {topics.name} has no model yet: start `stream-nb run`")
+    return replica.model
+
+
+def _switch(connection: "Connection", topics: "Topics", model: "Model") -> None:
+    from stream_nb.kafka import history
+
+    offset = history.switch(connection, topics, model)
+    log.info("Every worker takes the model %s at offset %d of %s", model.checksum(), offset, topics.learn)
+
+
+def _lines(model: dict[str, Any]) -> Iterator[str]:
+    yield f"Version {model['version']}, checksum {model['checksum']}"
+    yield f"Settings: {_pairs(model['settings'])}"
+    yield f"Learned {model['learned']:,} messages; {model['ledger']:,} labels can be corrected"
+    yield f"Classes: {_pairs(model['classes']) or 'none yet'}"
+    if model["mail"]:
+        yield from ("", "Mail")
+        yield from (f"  {name}: {_value(value)}" for name, value in model["mail"].items())
+    for name, feature in model["features"].items():
+        yield from ("", f"{name}: {feature['likelihood']}")
+        yield from (f"  {label}: {_pairs(figures)}" for label, figures in feature["classes"].items())
+    for point in model.get("snapshots", ()):
+        yield f"Snapshot of version {point['version']} at {datetime.fromtimestamp(point['time'], UTC):%F %T} UTC"
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name} {_value(value)}" for name, value in values.items() if value not in (None, {}))
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"({_pairs(value)})"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,57 @@
+"""stream-nb status"""
+
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from stream_nb.cli.kafka_options import kafka_options
+from stream_nb.cli.terminal import printable
+
+if TYPE_CHECKING:
+    from stream_nb.dashboard.status import Status
+    from stream_nb.kafka.connection import Connection
+    from stream_nb.kafka.topics import Topics
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@kafka_options
+def command(as_json: bool, connection: "Connection", topics: "Topics") -> None:
+    """Show the workers, their models and the lag. Exits 1 if something is wrong, and names the remedy."""
+    import msgspec
+
+    from stream_nb.dashboard.status import read_status
+
+    status = read_status(connection, topics)
+    click.echo(msgspec.json.encode(status) if as_json else "\n".join(map(printable, _lines(status))))
+    if not status.healthy:
+        raise SystemExit(1)
+
+
+def _lines(status: "Status") -> Iterator[str]:
+    row = "{:<14}{:<18}{:>10}  {:<18}{:>10}  {}".format
+    if status.workers:
+        yield row("worker", "state", "version", "checksum", "a second", "reported")
+    for worker in status.workers:
+        state = worker.state + (", leader" if worker.leader and worker.state == "running" else "")
+        version, checksum = (worker.model.version, worker.model.checksum) if worker.model else (None, None)
+        yield row(
+            worker.worker, state, str(version), str(checksum)[:16], f"{worker.rate:,.0f}", _ago(worker.time)
+        )
+    yield "Lag:                " + ", ".join(f"{lag:,} in {role}" for role, lag in status.lag.items())
+    yield f"Predictions:        {status.predictions:,}"
+    yield f"Last label learned: {_ago(status.last_learned)}"
+    yield f"Last snapshot:      {_ago(status.last_snapshot)}"
+    yield from [f"Problem: {problem}" for problem in status.problems] or ["All is well."]
+
+
+def _ago(when: float | None) -> str:
+    if when is None:
+        return "never"
+    seconds = max(0.0, time.time() - when)
+    unit, length = next(
+        (unit for unit in (("d", 86_400), ("h", 3600), ("min", 60)) if seconds >= 2 * unit[1]), ("s", 1)
+    )
+    return f"{seconds / length:.0f} {unit} ago"

@@ -1,0 +1,156 @@
+"""Snapshots in Kafka: chunks in partition 0 of the snapshots topic, and then a manifest in partition 1."""
+
+import hashlib
+import io
+import logging
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from kafka import TopicPartition
+from kafka.errors import OffsetOutOfRangeError
+
+from stream_nb.errors import ModelFileError
+from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.partition import PartitionReader
+from stream_nb.kafka.provisioning import administer
+from stream_nb.kafka.topics import Topics
+from stream_nb.stage.learn_log import MANIFESTS, Entry, Manifest, to_log
+from stream_nb.stage.records import Outgoing
+from stream_nb.stage.state import State
+
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 500_000
+_CHUNKS, _INDEX = 0, 1
+_SEND_SECONDS = 30
+_IMPORT_SECONDS = 600  # an import's switch record follows its chunks within this time
+
+
+@dataclass(frozen=True)
+class Capture:
+    """A state frozen as bytes, so that it can be uploaded while the model goes on learning."""
+
+    data: bytes
+    offset: int | None
+    version: int
+    checksum: str
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+class Snapshots:
+    def __init__(self, connection: Connection, topics: Topics) -> None:
+        self._connection = connection
+        self._topics = topics
+
+    def write(self, capture: Capture) -> Manifest:
+        """Upload the chunks, read them back, and only then publish the manifest."""
+        topic, key, data = self._topics.snapshots, capture.id.encode(), capture.data
+        chunks = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
+        offsets = self._send(Outgoing(topic, chunk, key, partition=_CHUNKS) for chunk in chunks)
+        manifest = Manifest(
+            id=capture.id,
+            time=time.time(),
+            offset=capture.offset,
+            version=capture.version,
+            checksum=capture.checksum,
+            first_chunk=offsets[0],
+            last_chunk=offsets[-1],
+            sha256=hashlib.sha256(data).hexdigest(),
+        )
+        for _ in self._chunks(manifest):
+            pass
+        self._send(Outgoing(topic, value, key, partition=_INDEX) for value in MANIFESTS.pack([manifest]))
+        return manifest
+
+    def announce(self, entry: Entry) -> int:
+        """Append to the learn log, outside any transaction. Returns the entry's offset."""
+        return self._send(to_log(self._topics.learn, [entry]))[0]
+
+    def read(self, manifest: Manifest) -> State:
+        """Raises ModelFileError if the snapshot is incomplete or damaged."""
+        data = io.BytesIO()
+        data.writelines(self._chunks(manifest))
+        return State.from_bytes(data.getvalue())
+
+    def restore_points(self) -> list[Manifest]:
+        """Newest first."""
+        return _restore_points(self._manifests().values())
+
+    def restore(self, log_span: range, usable: Iterable[Manifest]) -> State | None:
+        """The first sound snapshot from which the log goes on, or None if the whole log must be replayed."""
+        for manifest in usable:
+            if manifest.offset is not None and log_span.start <= manifest.offset <= log_span.stop:
+                try:
+                    return self.read(manifest)
+                except ModelFileError as error:
+                    log.warning("Passing over the snapshot of version %d: %s", manifest.version, error)
+        if log_span.start > 0:
+            raise ModelFileError(
+                f"{self._topics.learn} starts at offset {log_span.start}, and {self._topics.snapshots} holds no"
+                " sound snapshot to go on from. Start a stage under a new --name from an exported model."
+            )
+        return None
+
+    def trim(self, keep: float) -> None:
+        """Drop what is not needed to go back `keep` seconds. Two restore points always stay."""
+        manifests = self._manifests()
+        old = [point for point in _restore_points(manifests.values())[1:] if point.time <= time.time() - keep]
+        if not old:
+            return
+        base = old[0]
+        kept = {
+            offset: manifest
+            for offset, manifest in manifests.items()
+            if manifest.time >= base.time - (_IMPORT_SECONDS if manifest.offset is None else 0)
+            or (manifest.offset or 0) >= (base.offset or 0)
+        }
+        starts = {
+            TopicPartition(self._topics.learn, 0): base.offset,
+            TopicPartition(self._topics.snapshots, _INDEX): min(kept),
+            TopicPartition(self._topics.snapshots, _CHUNKS): min(each.first_chunk for each in kept.values()),
+        }
+        with administer(self._connection, "trim the learn log and the snapshots") as admin:
+            admin.delete_records(starts)
+
+    def _manifests(self) -> dict[int, Manifest]:
+        with self._connection.explained(f"read {self._topics.snapshots}"), self._reader(_INDEX) as reader:
+            records = reader.read(reader.span())
+            return {record.offset: manifest for record in records for manifest in MANIFESTS.unpack(record)}
+
+    def _chunks(self, manifest: Manifest) -> Iterator[bytes]:
+        """Raises after the last chunk if they do not add up. Two writers' chunks may be interleaved."""
+        digest = hashlib.sha256()
+        with self._connection.explained(f"read {self._topics.snapshots}"), self._reader(_CHUNKS) as reader:
+            try:
+                for record in reader.read(
+                    range(manifest.first_chunk, min(manifest.last_chunk + 1, reader.span().stop))
+                ):
+                    if record.key == manifest.id.encode() and record.value:
+                        digest.update(record.value)
+                        yield record.value
+            except OffsetOutOfRangeError:
+                raise ModelFileError("the snapshot's chunks have been deleted") from None
+        if digest.hexdigest() != manifest.sha256:
+            raise ModelFileError("the snapshot's chunks do not match their checksum")
+
+    def _reader(self, partition: int) -> PartitionReader:
+        return PartitionReader(self._connection, self._topics.snapshots, partition)
+
+    def _send(self, records: Iterable[Outgoing]) -> list[int]:
+        """One record at a time, so that the client never holds a second copy of the snapshot."""
+        producer = self._connection.producer()
+        try:
+            with self._connection.explained(f"write to the topics of {self._topics.name}"):
+                return [
+                    producer.send(topic, value, key, partition=partition).get(_SEND_SECONDS).offset
+                    for topic, value, key, _, partition in records
+                ]
+        finally:
+            close_quietly(producer)
+
+
+def _restore_points(manifests: Iterable[Manifest]) -> list[Manifest]:
+    points = [manifest for manifest in manifests if manifest.offset is not None]
+    return sorted(points, key=lambda manifest: manifest.offset or 0, reverse=True)

@@ -1,0 +1,120 @@
+"""Publishes a worker's own figures, the stage's when it leads, and alerts about the worker's surroundings."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from kafka.errors import KafkaError
+
+from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.replica import Replica
+from stream_nb.kafka.topics import Topics
+from stream_nb.stage.outputs import alert_record, metrics_record
+from stream_nb.stage.records import Outgoing
+from stream_nb.stage.score import Scored
+
+log = logging.getLogger(__name__)
+
+REPORT_SECONDS = 2.0
+STALL_SECONDS = 30  # a dead worker's transaction is aborted well before this
+NO_LAG = {"in": 0, "labels": 0, "events": 0}
+
+
+class Reporter:
+    """Reports go outside the transactions, so they also come while a worker restores or is stuck."""
+
+    def __init__(self, connection: Connection, topics: Topics, worker: str, replica: Replica) -> None:
+        self._connection, self._topics, self._worker, self._replica = connection, topics, worker, replica
+        self._producer: Any = None
+        self._totals = {"predictions": 0, "dead_letters": 0}
+        self._latencies: list[float] = []
+        self._last = time.monotonic() - REPORT_SECONDS
+        self._problems: dict[str, str] = {}
+        self._learned_to = (0, time.monotonic())
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._last >= REPORT_SECONDS
+
+    def committed(self, scored: Scored) -> None:
+        self._totals["predictions"] += scored.predicted.total()
+        self._totals["dead_letters"] += scored.dead_letters.total()
+        now, topic = time.time() * 1000, self._topics.input
+        self._latencies += [now - record.timestamp for record in scored.consumed if record.topic == topic]
+
+    def alert(self, alert: str, message: str) -> None:
+        log.warning("%s", message)
+        self._send([alert_record(self._topics, time.time(), alert, message)])
+
+    def report(
+        self,
+        state: str,
+        leader: bool = False,
+        lag: Mapping[str, int] = NO_LAG,
+        problems: Mapping[str, str | None] | None = None,
+    ) -> None:
+        """`problems` are by the alert that each raises when it appears."""
+        replica, now = self._replica, time.time()
+        self._note({**(problems or {}), "learning-stalled": self._stall() if leader else None})
+        if replica.diverged_at is not None:
+            message = f"Worker {self._worker} differed from the leader at version {replica.diverged_at}."
+            self.alert("workers-disagree", f"{message} It loads the leader's snapshot.")
+            replica.diverged_at = None
+        model = replica.model and {"version": replica.model.version, "checksum": replica.model.checksum()}
+        fields = {
+            "worker": self._worker,
+            "state": state,
+            "leader": leader,
+            "model": model,
+            **self._load(),
+            "lag": {**lag, "learn": replica.lag},
+            "totals": self._totals,
+            "problems": list(self._problems.values()),
+        }
+        records = [metrics_record(self._topics, "worker", now, fields)] if model else []
+        if leader and replica.state is not None:
+            saved = replica.last_snapshot and replica.last_snapshot.time
+            quality = {"model": model, "last_snapshot": saved, **replica.state.quality.report()}
+            records.append(metrics_record(self._topics, "quality", now, quality))
+        self._send(records)
+
+    def close(self) -> None:
+        if self._producer is not None:
+            with suppress(KafkaError):
+                self._producer.flush(1)
+            close_quietly(self._producer)
+            self._producer = None
+
+    def _load(self) -> dict[str, Any]:
+        latencies, self._latencies = self._latencies, []
+        now = time.monotonic()
+        elapsed, self._last = now - self._last, now
+        if not latencies:
+            return {"rate": 0.0, "latency_ms": None}
+        percentiles = np.percentile(latencies, (50, 95, 99)).clip(0).round(1).tolist()
+        return {
+            "rate": round(len(latencies) / elapsed, 1),
+            "latency_ms": dict(zip(("p50", "p95", "p99"), percentiles, strict=True)),
+        }
+
+    def _note(self, problems: Mapping[str, str | None]) -> None:
+        present = {alert: message for alert, message in problems.items() if message}
+        for alert in present.keys() - self._problems.keys():
+            self.alert(alert, present[alert])
+        self._problems = present
+
+    def _stall(self) -> str | None:
+        position, now = self._replica.position, time.monotonic()
+        if position != self._learned_to[0] or not self._replica.lag:
+            self._learned_to = (position, now)
+        if now - self._learned_to[1] < STALL_SECONDS:
+            return None
+        return f"Learning has stopped at offset {position} of {self._topics.learn}. Run `stream-nb status`."
+
+    def _send(self, records: Sequence[Outgoing]) -> None:
+        self._producer = self._producer or self._connection.producer()
+        for record in records:
+            self._producer.send(record.topic, record.value, partition=record.partition)
