@@ -13,7 +13,7 @@ from kafka.errors import AuthorizationError, KafkaConfigurationError, KafkaError
 from kafka.net.compat import KafkaNetClient
 
 from stream_nb.errors import BrokerError, SettingsError
-from stream_nb.kafka.batches import read_any_batch
+from stream_nb.kafka.consumer import Consumer
 from stream_nb.kafka.client_settings import COMMON, CONSUMER, PRODUCER, checked_settings
 from stream_nb.kafka.diagnosis import diagnose
 from stream_nb.kafka.security import Security
@@ -48,8 +48,7 @@ class Connection:
 
     def consumer(self, **overrides: Any) -> KafkaConsumer:
         """Reads committed records only, and neither commits nor resets an offset by itself."""
-        read_any_batch()
-        return self._client(KafkaConsumer, CONSUMER | overrides)
+        return self._client(Consumer, CONSUMER | overrides)
 
     def producer(self, **overrides: Any) -> KafkaProducer:
         return self._client(KafkaProducer, PRODUCER | overrides)
