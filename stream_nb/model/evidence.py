@@ -1,0 +1,154 @@
+"""Naive Bayes itself: the classes, a likelihood for each feature, and the sum of their log terms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from stream_nb.errors import InputError, SettingsError
+from stream_nb.model.classes import Classes
+from stream_nb.model.features import Features
+from stream_nb.model.hashed.likelihood import MailLikelihood
+from stream_nb.model.likelihoods.choice import AnyLikelihood
+from stream_nb.model.likelihoods.complement import Complement
+from stream_nb.model.limits import MAX_CLASSES, MAX_FEATURES
+from stream_nb.model.record import Record
+from stream_nb.model.settings import Settings
+
+
+class Evidence:
+    """Everything that was counted. `read` and `admit` do all the checking, so no change fails halfway."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.classes = Classes()
+        self.likelihoods: dict[str, AnyLikelihood] = {}
+        self.mail: MailLikelihood | None = None
+
+    def read(self, x: Features) -> Record:
+        return Record(x, self.settings, self.likelihoods)
+
+    def scores(self, records: Sequence[Record]) -> list[list[float]]:
+        """log P(class) + Σ log P(value | class), by record and class, up to a constant for each record."""
+        mails = [record.mail for record in records if record.mail is not None]
+        mail_terms = iter(self.mail.log_terms(mails) if self.mail and mails else ())
+        prior, known = self.classes.log_prior(), self.likelihoods
+        scores = []
+        for record in records:
+            terms = [known[name].log_terms(value) for name, value in record.values.items() if name in known]
+            if self.mail and record.mail is not None:
+                terms.append(next(mail_terms))
+            if not terms or self._uses_prior(record):
+                terms.append(prior)
+            scores.append(list(map(sum, zip(*terms, strict=True))))
+        return scores
+
+    def weights(
+        self, record: Record, c: int, rival: int, names: Mapping[int, str]
+    ) -> Iterator[tuple[str, float]]:
+        """What each part of a record adds to the log odds of a class against a rival."""
+        for name, value in record.values.items():
+            if name in self.likelihoods:
+                for part, terms in self.likelihoods[name].evidence(name, value):
+                    yield part, terms[c] - terms[rival]
+        if self.mail and record.mail is not None:
+            for token, weight in self.mail.explain(record.mail, c, rival):
+                yield names.get(token) or f"#{token:x}", weight
+
+    def admit(self, record: Record, label: str) -> None:
+        """Raise InputError unless `update` has room for this record and label."""
+        if label not in self.classes.labels:
+            allowed = self.settings.labels
+            if allowed and label not in allowed:
+                raise InputError(f"the label is not one of {', '.join(allowed)}", "bad-label")
+            if len(self.classes.labels) >= MAX_CLASSES:
+                raise InputError(f"the model already has its limit of {MAX_CLASSES:,} classes", "limit")
+        if len(self.likelihoods) + len(record.new) > MAX_FEATURES:
+            raise InputError(f"the model would have more than {MAX_FEATURES:,} features", "limit")
+
+    def update(self, record: Record, label: str) -> int:
+        """Count a record. Returns the receipt that `revert` needs for its mail."""
+        c = self._position(label)
+        for name, likelihood in record.new.items():
+            self._adopt(name, likelihood)
+        self.classes.update(c)
+        for name, value in record.values.items():
+            likelihood = self.likelihoods[name]
+            likelihood.records += 1
+            likelihood.update(value, c)
+        return 0 if record.mail is None else self.mail_likelihood().update(record.mail, c)
+
+    def revert(self, record: Record, label: str, weight: float, receipt: int | None) -> None:
+        """Take a record out. A feature or a class goes with its last record, as if it had never come."""
+        c = self.classes.labels.index(label)
+        self.classes.revert(c, weight)
+        for name, value in record.values.items():
+            if likelihood := self.likelihoods.get(name):
+                likelihood.records -= 1
+                likelihood.revert(value, c, weight)
+                if not likelihood.records:
+                    del self.likelihoods[name]
+        if self.mail and record.mail is not None:
+            self.mail.revert(record.mail, c, receipt)
+        if not self.classes.messages[c]:
+            self._remove_class(c)
+
+    def merge(self, other: "Evidence") -> None:
+        self._check_merge(other)
+        positions = [self._position(label) for label in other.classes.labels]
+        for c, messages, weight in zip(positions, other.classes.messages, other.classes.weights, strict=True):
+            self.classes.update(c, messages, weight)
+        for name, theirs in other.likelihoods.items():
+            if name not in self.likelihoods:
+                self._adopt(name, theirs.blank())
+            self.likelihoods[name].records += theirs.records
+            self.likelihoods[name].merge(theirs, positions)
+        if other.mail:
+            self.mail_likelihood().merge(other.mail, positions)
+
+    def fade(self, factor: float) -> None:
+        """The mail likelihood is left out: it follows the clock in its own way."""
+        self.classes.fade(factor)
+        for likelihood in self.likelihoods.values():
+            likelihood.fade(factor)
+
+    def _uses_prior(self, record: Record) -> bool:
+        if self.settings.preset == "river":  # its ComplementNB has none
+            return not any(type(self.likelihoods.get(name)) is Complement for name in record.values)
+        return record.mail is None or self.settings.preset != "mail"  # the mail weights have learned it
+
+    def _position(self, label: str) -> int:
+        if label not in self.classes.labels:
+            self.classes.add(label)
+            for likelihood in self.likelihoods.values():
+                likelihood.add_classes(1)
+            if self.mail:
+                self.mail.add_class()
+        return self.classes.labels.index(label)
+
+    def _remove_class(self, c: int) -> None:
+        self.classes.remove(c)
+        for likelihood in self.likelihoods.values():
+            likelihood.remove_class(c)
+        if self.mail:
+            self.mail.remove_class(c)
+
+    def _adopt(self, name: str, likelihood: AnyLikelihood) -> None:
+        likelihood.add_classes(len(self.classes.labels))
+        self.likelihoods[name] = likelihood
+
+    def mail_likelihood(self) -> MailLikelihood:
+        """Made on first use, because its table is large."""
+        if self.mail is None:
+            self.mail = MailLikelihood(self.settings)
+            for _ in self.classes.labels:
+                self.mail.add_class()
+        return self.mail
+
+    def _check_merge(self, other: "Evidence") -> None:
+        if len({*self.classes.labels, *other.classes.labels}) > MAX_CLASSES:
+            raise SettingsError(f"the merged model would have more than {MAX_CLASSES:,} classes")
+        if len(self.likelihoods.keys() | other.likelihoods.keys()) > MAX_FEATURES:
+            raise SettingsError(f"the merged model would have more than {MAX_FEATURES:,} features")
+        for name, theirs in other.likelihoods.items():
+            if (own := self.likelihoods.get(name, theirs)).kind != theirs.kind:
+                raise SettingsError(
+                    f"feature {name!r} is {own.kind} in one model and {theirs.kind} in the other"
+                )

@@ -1,0 +1,55 @@
+"""A record's features, and their form as bytes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.errors import InputError
+from stream_nb.model.hashed.tokens import HashedTokens
+
+Features = Mapping[str, Any]
+"""Names with a number, a string, a bool, None (missing), a list, a nested mapping or `HashedTokens`."""
+
+_HASHED_TOKENS = 1
+"""The MessagePack extension type of `HashedTokens`."""
+
+
+def _pack(value: object) -> object:
+    if isinstance(value, HashedTokens):
+        return msgspec.msgpack.Ext(_HASHED_TOKENS, value.to_bytes())
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"{type(value).__name__} is not supported")
+
+
+def _unpack(code: int, data: memoryview) -> HashedTokens:
+    if code != _HASHED_TOKENS:
+        raise ValueError(f"unknown extension type {code}")
+    return HashedTokens.from_bytes(bytes(data))
+
+
+_encoder = msgspec.msgpack.Encoder(enc_hook=_pack)
+_decoder = msgspec.msgpack.Decoder(dict[str, Any], ext_hook=_unpack)
+
+
+def encode_features(x: Features) -> bytes:
+    """The features as MessagePack, which keeps every bit of a float.
+
+    >>> decode_features(encode_features({"size": 0.1, "tags": ["a"]}))
+    {'size': 0.1, 'tags': ['a']}
+    """
+    try:
+        return _encoder.encode(x)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
+        raise InputError(f"a value cannot be stored ({type(error).__name__})") from None
+
+
+def decode_features(data: bytes) -> Features:
+    try:
+        return _decoder.decode(data)
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(f"stored features are damaged ({type(error).__name__})", "bad-record") from None

@@ -1,0 +1,147 @@
+"""The model file: a line that names the format, then a zstd stream of pieces, each with its length and hash.
+
+The pieces are the header, one for each feature, the ledger's, the mail likelihood's, and an end mark. They
+are written and read one at a time, so neither direction holds a second copy of the model.
+"""
+
+import os
+import secrets
+import shutil
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, BinaryIO
+
+import msgspec
+import xxhash
+import zstandard
+
+from stream_nb.errors import ModelFileError
+from stream_nb.model.classes import Classes
+from stream_nb.model.hashed.likelihood import MailLikelihood
+from stream_nb.model.ledger import Ledger
+from stream_nb.model.likelihoods.choice import KINDS
+from stream_nb.model.model import Model
+from stream_nb.model.settings import FEATURE_VERSION, Settings
+
+FORMAT_VERSION = 1
+_MAGIC = b"stream-nb model "
+_FRAME = struct.Struct("<IQ")
+_END = 2**32 - 1
+"""The length that marks the end."""
+_MAX_PIECE = 2**30
+"""A greater length is damage, and must not be allocated."""
+
+
+class _Header(msgspec.Struct):
+    settings: dict[str, Any]
+    version: int
+    classes: Classes
+    features: list[tuple[str, str]]
+    """Each feature's name and kind."""
+    has_mail: bool
+    time: float | None
+    first_step: int
+    python_labels: dict[str, bool | int | float]
+
+
+def write_model(model: Model, file: BinaryIO) -> None:
+    file.write(b"%s%d\n" % (_MAGIC, FORMAT_VERSION))
+    with zstandard.ZstdCompressor(level=1).stream_writer(file, closefd=False) as stream:
+        for piece in _pieces(model):
+            stream.write(_FRAME.pack(memoryview(piece).nbytes, xxhash.xxh3_64_intdigest(piece)))
+            stream.write(piece)
+        stream.write(_FRAME.pack(_END, 0))
+
+
+def read_model(file: BinaryIO) -> Model:
+    line = file.readline(len(_MAGIC) + 10)
+    version = line.removeprefix(_MAGIC).removesuffix(b"\n")
+    if not (line.startswith(_MAGIC) and version.isdigit()):
+        raise ModelFileError("this is not a stream-nb model" if line else "the model file is empty")
+    if int(version) != FORMAT_VERSION:
+        raise ModelFileError(f"the model has format {int(version)}, which needs a later stream-nb")
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(file, closefd=False) as stream:
+            return _assemble(_checked_pieces(stream))
+    except (zstandard.ZstdError, msgspec.DecodeError, struct.error, ValueError, LookupError, StopIteration):
+        raise ModelFileError("the model is damaged or cut short; restore it from a copy") from None
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    """Replace the file atomically: a reader, or a crash, sees the old model or the new one."""
+    target = Path(os.path.realpath(path))
+    draft = target.parent / f".{target.name}.{secrets.token_hex(4)}.tmp"
+    try:
+        file = draft.open("xb")
+        try:
+            with file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                write_model(model, file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ModelFileError(f"cannot write the model {path}: {error.strerror}") from None
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    try:
+        with Path(path).open("rb") as file:
+            return read_model(file)
+    except OSError as error:
+        raise ModelFileError(f"cannot read the model {path}: {error.strerror}") from None
+    except ModelFileError as error:
+        raise ModelFileError(f"{path}: {error}") from None
+
+
+def _pieces(model: Model) -> Iterator[bytes | bytearray | memoryview]:
+    evidence = model.evidence
+    header = _Header(
+        settings=msgspec.to_builtins(model.settings),
+        version=model.version,
+        classes=evidence.classes,
+        features=[(name, likelihood.kind) for name, likelihood in evidence.likelihoods.items()],
+        has_mail=evidence.mail is not None,
+        time=model.time,
+        first_step=model.first_step,
+        python_labels=model.python_labels,
+    )
+    yield msgspec.msgpack.encode(header)
+    yield from map(msgspec.msgpack.encode, evidence.likelihoods.values())
+    yield from model.ledger.dump()
+    if evidence.mail:
+        yield from evidence.mail.dump()
+
+
+def _checked_pieces(stream: IO[bytes]) -> Iterator[bytes]:
+    while (frame := _FRAME.unpack(stream.read(_FRAME.size))) != (_END, 0):
+        length, expected = frame
+        piece = stream.read(length) if 0 < length <= _MAX_PIECE else b""
+        if len(piece) != length or xxhash.xxh3_64_intdigest(piece) != expected:
+            raise ValueError("wrong hash")
+        yield piece
+
+
+def _assemble(pieces: Iterator[bytes]) -> Model:
+    header = msgspec.msgpack.decode(next(pieces), type=_Header)
+    if header.settings["feature_version"] > FEATURE_VERSION or any(
+        k not in KINDS for _, k in header.features
+    ):
+        raise ModelFileError("the model's features need a later stream-nb")
+    model = Model(msgspec.convert(header.settings, Settings))
+    model.version, model.time, model.first_step = header.version, header.time, header.first_step
+    model.python_labels = header.python_labels
+    evidence = model.evidence
+    evidence.classes = header.classes
+    for name, kind in header.features:
+        evidence.likelihoods[name] = msgspec.msgpack.decode(next(pieces), type=KINDS[kind])
+    model.ledger = Ledger.load(model.settings.ledger_size, pieces)
+    if header.has_mail:
+        evidence.mail = MailLikelihood.load(model.settings, len(header.classes.labels), pieces)
+    if next(pieces, None) is not None:
+        raise ValueError("pieces left over")
+    return model

@@ -1,0 +1,145 @@
+"""Lessons, their outcomes, and the ledger that remembers what each message was learned as."""
+
+import functools
+import hashlib
+import struct
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import xxhash
+
+from stream_nb.model.features import Features
+
+
+class Lesson(msgspec.Struct):
+    features: Features
+    label: str | None
+    """None withdraws the message's label."""
+    key: tuple[str, str] | None = None
+    """The message's (id, digest). Without it the lesson is not ledgered, so it cannot be corrected."""
+    by: Literal["person", "machine"] = "machine"
+    time: float | None = None
+    """Unix seconds. It matters only to a model with a half-life."""
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    outcome: Literal["learned", "duplicate", "corrected", "withdrawn", "overruled", "rejected"]
+    reason: str | None = None
+    previous: str | None = None
+    """The label that this one replaced."""
+
+
+class Entry(NamedTuple):
+    key: int
+    label: int = 0
+    """The label's `label_code`."""
+    receipt: int = 0
+    """What the mail likelihood needs to take the mail out again."""
+    step: int = 0
+    """The fading step at which it was learned."""
+    by_person: bool = False
+
+
+_ENTRY = struct.Struct("<QQQq?")
+_PIECE = _ENTRY.size * 100_000
+"""Bytes stored in one piece."""
+_UNSORTED = 32_768
+"""New keys wait in a dict until there are this many, which spreads the cost of sorting them in."""
+
+
+def key_code(key: tuple[str, str]) -> int:
+    """A cryptographic hash, because a sender chooses the id and must not be able to hit another's entry."""
+    text = f"{len(key[0])}:{key[0]}{key[1]}".encode(errors="surrogatepass")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+@functools.lru_cache(maxsize=4096)
+def label_code(label: str | None) -> int:
+    return 0 if label is None else xxhash.xxh3_64_intdigest(label.encode()) | 1
+
+
+class Ledger:
+    """The entries of the latest `size` messages, packed in a ring: 33 bytes each, and 12 for the index."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._ring = bytearray()
+        self._next = 0
+        """The slot that the next new key takes."""
+        self._checksum = 0
+        # The index may point at a slot that has been reused since, so `_find` checks the slot's key.
+        self._recent: dict[int, int] = {}
+        self._sorted: tuple[np.ndarray, np.ndarray] | None = None
+
+    def __len__(self) -> int:
+        return len(self._ring) // _ENTRY.size
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Oldest first."""
+        return (self._read((self._next + i) % len(self)) for i in range(len(self)))
+
+    def get(self, key: int) -> Entry | None:
+        slot = self._find(key)
+        return None if slot is None else self._read(slot)
+
+    def replace(self, entry: Entry) -> None:
+        """Change the entry of a key that is here."""
+        slot = self._find(entry.key)
+        assert slot is not None
+        self._write(slot, entry)
+
+    def add(self, entry: Entry) -> None:
+        """Enter a new key. In a full ledger it takes the place of the oldest."""
+        slot, self._next = self._next, (self._next + 1) % self._size
+        self._write(slot, entry)
+        self._recent[entry.key] = slot
+        if len(self._recent) >= _UNSORTED:
+            self._sorted, self._recent = None, {}
+
+    def checksum(self) -> bytes:
+        """Covers which messages are counted as what, but not who said so."""
+        return self._checksum.to_bytes(8)
+
+    def dump(self) -> Iterator[bytes | bytearray]:
+        yield struct.pack("<QQQ", len(self._ring), self._next, self._checksum)
+        for start in range(0, len(self._ring), _PIECE):
+            yield self._ring[start : start + _PIECE]
+
+    @classmethod
+    def load(cls, size: int, pieces: Iterator[bytes]) -> "Ledger":
+        ledger = cls(size)
+        length, ledger._next, ledger._checksum = struct.unpack("<QQQ", next(pieces))
+        while len(ledger._ring) < length:
+            ledger._ring += next(pieces)
+        return ledger
+
+    def _read(self, slot: int) -> Entry:
+        return Entry._make(_ENTRY.unpack_from(self._ring, slot * _ENTRY.size))
+
+    def _write(self, slot: int, entry: Entry) -> None:
+        place = slice(slot * _ENTRY.size, (slot + 1) * _ENTRY.size)
+        packed = _ENTRY.pack(*entry)
+        if (old := self._ring[place]) and self._read(slot).label:
+            self._checksum ^= xxhash.xxh3_64_intdigest(old[:-1])
+        if entry.label:
+            self._checksum ^= xxhash.xxh3_64_intdigest(packed[:-1])
+        self._ring[place] = packed
+
+    def _find(self, key: int) -> int | None:
+        slot = self._recent.get(key)
+        if slot is None:
+            keys, slots = self._sorted or self._sort()
+            position = keys.searchsorted(np.uint64(key))
+            if position == len(keys) or keys.item(position) != key:
+                return None
+            slot = slots.item(position)
+        return slot if self._read(slot).key == key else None
+
+    def _sort(self) -> tuple[np.ndarray, np.ndarray]:
+        """Done on first use, so that a model that only predicts never pays for it."""
+        keys = np.ndarray(len(self), "<u8", self._ring, strides=_ENTRY.size).copy()
+        slots = keys.argsort().astype(np.uint32)
+        self._sorted = keys[slots], slots
+        return self._sorted

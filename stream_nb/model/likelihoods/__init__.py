@@ -1,0 +1,1 @@
+"""One file for each way of modelling a feature. `choice.py` lists them."""

@@ -1,0 +1,67 @@
+"""What the likelihoods that count categories or tokens have in common."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from stream_nb.model.counts import Counts
+from stream_nb.model.likelihoods.base import Likelihood
+from stream_nb.model.limits import MAX_VOCABULARY
+from stream_nb.model.values import Bag, as_bag
+
+_SHOWN = 10
+"""How many of a class's commonest keys are described."""
+
+
+class Counting(Likelihood[Counts, Bag], kw_only=True):
+    capacity: ClassVar[int] = MAX_VOCABULARY
+    separator: ClassVar[str] = ":"
+    """Stands between the feature's name and a key in an explanation."""
+
+    vocabulary: Counts = msgspec.field(default_factory=Counts)
+    """For each key, the records of any class that named it."""
+
+    def empty(self) -> Counts:
+        return Counts()
+
+    def parse(self, value: object) -> Bag:
+        return as_bag(value)
+
+    def update(self, value: Bag, c: int) -> None:
+        known, counts = self.vocabulary.of, self.stats[c]
+        for key, count in value.items():
+            if key in known or len(known) < self.capacity:
+                self.vocabulary.update(key)
+                counts.update(key, count)
+
+    def revert(self, value: Bag, c: int, weight: float) -> None:
+        for key, count in value.items():
+            self.vocabulary.revert(key, weight)
+            self.stats[c].revert(key, count * weight)
+
+    def merge(self, other: Self, positions: Sequence[int]) -> None:
+        self.vocabulary.merge(other.vocabulary)
+        super().merge(other, positions)
+
+    def fade(self, factor: float) -> None:
+        self.vocabulary.fade(factor)
+        super().fade(factor)
+
+    def known(self, value: Bag) -> Bag:
+        """The keys that count as evidence. One that was never learned is none, except to river."""
+        if self.river and self.vocabulary.of:
+            return value
+        return {key: count for key, count in value.items() if key in self.vocabulary.of}
+
+    def evidence(self, name: str, value: Bag) -> Iterable[tuple[str, Sequence[float]]]:
+        without = self.log_terms({})
+        for key, count in self.known(value).items():
+            terms = self.log_terms({key: count})
+            yield f"{name}{self.separator}{key}", [a - b for a, b in zip(terms, without, strict=True)]
+
+    def describe(self, c: int) -> dict[str, Any]:
+        counts = self.stats[c]
+        commonest = heapq.nlargest(_SHOWN, counts.of.items(), key=lambda item: item[1])
+        return {"count": counts.total, "distinct": len(counts.of), "commonest": dict(commonest)}

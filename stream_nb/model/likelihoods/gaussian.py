@@ -1,0 +1,87 @@
+"""Numbers on a bell curve."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from stream_nb.model.likelihoods.base import Likelihood
+from stream_nb.model.moments import Moments
+from stream_nb.model.values import as_number
+
+_CONSTANT_VARIANCE = 1e-6
+"""What R's e1071 gives a class whose values are all equal."""
+_LEAST_VARIANCE = 1e-100
+"""Keeps the squared distance of the largest value allowed finite."""
+_RIVER_FLOOR = 1e-9
+"""river adds this to every density."""
+
+Curve = tuple[float, float, float]
+"""The log density is `peak - (x - mean)² * steepness`; in the order mean, steepness, peak."""
+
+
+def curve(mean: float, variance: float) -> Curve:
+    if variance < _LEAST_VARIANCE:
+        variance = _LEAST_VARIANCE if variance > 0 else _CONSTANT_VARIANCE
+    return mean, 0.5 / variance, -0.5 * math.log(math.tau * variance)
+
+
+def pooled(stats: Sequence[Moments]) -> Moments:
+    everything = Moments()
+    for moments in stats:
+        everything.merge(moments)
+    return everything
+
+
+def describe_moments(moments: Moments, ddof: int = 1) -> dict[str, Any]:
+    variance = moments.variance(ddof)
+    return {"count": moments.total, "mean": moments.mean, "variance": variance, "deviation": variance**0.5}
+
+
+class Gaussian(Likelihood[Moments, float]):
+    """The sample variance, as in the textbooks; or river's population variance and density floor."""
+
+    kind = "gaussian"
+
+    def __post_init__(self) -> None:
+        self._curves: list[Curve] = [(0.0, 0.0, 0.0)] * len(self.stats)
+        self._stale = set(range(len(self.stats)))
+
+    def empty(self) -> Moments:
+        return Moments()
+
+    def parse(self, value: object) -> float:
+        return as_number(value)
+
+    def update(self, value: float, c: int) -> None:
+        self.stats[c].update(value)
+        self._stale.add(c)
+
+    def revert(self, value: float, c: int, weight: float) -> None:
+        self.stats[c].revert(value, weight)
+        self._stale.add(c)
+
+    def log_terms(self, value: float) -> Sequence[float]:
+        if self._stale:
+            self._refit()
+        terms = [peak - (value - mean) * (value - mean) * steepness for mean, steepness, peak in self._curves]
+        return [math.log(_RIVER_FLOOR + math.exp(term)) for term in terms] if self.river else terms
+
+    def describe(self, c: int) -> dict[str, Any]:
+        return describe_moments(self.stats[c], ddof=0 if self.river else 1)
+
+    def _refit(self) -> None:
+        borrowing = set()
+        for c in self._stale:
+            own = self.stats[c]
+            if self.river:
+                self._curves[c] = curve(own.mean, own.variance(0)) if own.squares else (0.0, 0.0, -math.inf)
+            elif own.total >= 2:
+                self._curves[c] = curve(own.mean, own.squares / (own.total - 1))
+            else:
+                borrowing.add(c)
+        if borrowing:  # too few values for a variance, so they follow that of all classes
+            everything = pooled(self.stats)
+            for c in borrowing:
+                mean = self.stats[c].mean if self.stats[c].total else everything.mean
+                self._curves[c] = curve(mean, everything.variance())
+        self._stale = borrowing

@@ -1,0 +1,19 @@
+"""What a model refuses. The limits bound its memory and the time that one record can take."""
+
+MAX_CLASSES = 1_000
+MAX_LABEL_LENGTH = 200
+"""Characters. A label also names a topic and a row of the dashboard."""
+MAX_FEATURES = 10_000
+"""In one record and in the whole model, after flattening."""
+MAX_NAME_LENGTH = 1_000
+MAX_NESTING = 32
+MAX_MAGNITUDE = 1e100
+"""Squares of such numbers, and sums of the squares, still fit a float."""
+MAX_CATEGORIES = 100_000
+"""Distinct values of one feature."""
+MAX_TEXT_LENGTH = 1_000_000
+"""Characters in one value."""
+MAX_TOKENS = 100_000
+"""In one list or mapping of tokens."""
+MAX_VOCABULARY = 250_000
+"""Distinct tokens of one feature. Text has no last word, so later ones are passed over, not refused."""

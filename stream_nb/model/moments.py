@@ -1,0 +1,93 @@
+"""Running mean and variance (Welford 1962; weights: West 1979; merging: Chan, Golub and LeVeque 1979)."""
+
+import msgspec
+
+from stream_nb.model.counts import FORGOTTEN, ROUNDING
+
+_FAR = 1e6
+"""A value that multiplies `squares` by this much would round away six digits of the others' variance."""
+_MAX_FAR = 8
+"""More far values than this are no accident: they are the feature's real spread."""
+
+
+class Moments(msgspec.Struct, array_like=True):
+    """
+    >>> moments = Moments()
+    >>> for x in (1e9 + 1, 1e9 + 2, 1e9 + 3):
+    ...     moments.update(x)
+    >>> moments.mean, moments.variance()
+    (1000000002.0, 1.0)
+    """
+
+    total: float = 0.0
+    """The weight of the values: their number, unless they have faded."""
+    mean: float = 0.0
+    squares: float = 0.0
+    """The sum of squared distances from the mean."""
+    near: "Moments | None" = None
+    """The moments without the `far` values, so that reverting a wild one loses no precision."""
+    far: tuple[tuple[float, float], ...] = ()
+    """(value, weight). Empty exactly when `near` is None."""
+
+    def variance(self, ddof: int = 1) -> float:
+        return self.squares / (self.total - ddof) if self.total > ddof else 0.0
+
+    def update(self, x: float, weight: float = 1.0) -> None:
+        delta = x - self.mean
+        if self.near is not None or delta * delta > _FAR * self.squares > 0:
+            self._set_aside(x, weight)
+        self.total += weight
+        self.mean += delta * weight / self.total
+        self.squares += weight * delta * (x - self.mean)
+
+    def revert(self, x: float, weight: float = 1.0) -> None:
+        if self.near is not None:
+            self._revert_aside(self.near, x, weight)
+        elif self.total - weight < ROUNDING:
+            self.total = self.mean = self.squares = 0.0
+        else:
+            delta = x - self.mean
+            self.total -= weight
+            self.mean -= delta * weight / self.total
+            squares = self.squares - weight * delta * (x - self.mean)
+            # What is left after the last different value has gone is rounding, not variance.
+            self.squares = squares if squares > self.squares * 1e-13 else 0.0
+
+    def merge(self, other: "Moments") -> None:
+        if other.total:
+            self.near, self.far = None, ()
+            delta = other.mean - self.mean
+            share = other.total / (self.total + other.total)
+            self.squares += other.squares + delta * delta * self.total * share
+            self.mean += delta * share
+            self.total += other.total
+
+    def fade(self, factor: float) -> None:
+        self.total *= factor
+        self.squares *= factor
+        if self.total < FORGOTTEN:
+            self.total, self.mean, self.squares, self.near, self.far = 0.0, 0.0, 0.0, None, ()
+        if self.near is not None:
+            self.near.fade(factor)
+            self.far = tuple((x, weight * factor) for x, weight in self.far)
+
+    def _set_aside(self, x: float, weight: float) -> None:
+        near = self.near or Moments(self.total, self.mean, self.squares)
+        delta = x - near.mean
+        if not delta * delta > _FAR * near.squares > 0:
+            near.update(x, weight)
+        elif len(self.far) < _MAX_FAR:
+            self.near, self.far = near, (*self.far, (x, weight))
+        else:
+            self.near, self.far = None, ()
+
+    def _revert_aside(self, near: "Moments", x: float, weight: float) -> None:
+        far = list(self.far)
+        if equal := [entry for entry in far if entry[0] == x]:
+            far.remove(min(equal, key=lambda entry: abs(entry[1] - weight)))
+        else:
+            near.revert(x, weight)
+        self.total, self.mean, self.squares = near.total, near.mean, near.squares
+        for value, its_weight in far:
+            self.merge(Moments(its_weight, value))
+        self.near, self.far = near if far else None, tuple(far)

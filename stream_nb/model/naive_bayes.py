@@ -1,0 +1,154 @@
+"""The classifier's public face, with river's verbs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+
+from stream_nb.errors import InputError
+from stream_nb.model.classes import as_label
+from stream_nb.model.decision import Prediction
+from stream_nb.model.features import Features, encode_features
+from stream_nb.model.file import load_model, save_model
+from stream_nb.model.ledger import Lesson, key_code, label_code
+from stream_nb.model.model import Model
+from stream_nb.model.settings import Settings
+
+Label = str | bool | int | float
+
+
+class NaiveBayes:
+    """Naive Bayes that learns one message at a time. Bad input raises `InputError` and changes nothing.
+
+    >>> model = NaiveBayes("textbook")
+    >>> model.learn_one({"words": ["free", "money"]}, "spam")
+    >>> model.learn_one({"words": ["lunch", "today"]}, "ham")
+    >>> model.predict_one({"words": ["free"]})
+    'spam'
+
+    An instance is for one thread at a time.
+    """
+
+    def __init__(
+        self,
+        preset: str = "auto",
+        *,
+        alpha: float | None = None,
+        schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        labels: Iterable[Label] | None = None,
+        half_life: float | None = None,
+        ledger_size: int | None = None,
+    ) -> None:
+        settings = Settings.create(
+            preset=preset,
+            alpha=alpha,
+            schema=schema,
+            labels=labels,
+            half_life=half_life,
+            ledger_size=ledger_size,
+        )
+        self._model = Model(settings)
+
+    @property
+    def classes(self) -> list[Label]:
+        """In order of appearance."""
+        return [self._as_given(label) for label in self._model.classes]
+
+    def learn_one(self, x: Features, y: Label, *, id: str | None = None, time: float | None = None) -> None:
+        """With an `id`, learning the message again does nothing, and another label replaces the first.
+
+        `time`, in Unix seconds, drives the half-life.
+        """
+        if isinstance(y, np.generic):
+            y = y.item()
+        label = as_label(y)
+        self._teach(Lesson(x, label, self._key(x, id), "person", time))
+        if not isinstance(y, str):
+            self._model.python_labels.setdefault(label, y)
+
+    def learn_many(self, xs: Iterable[Features], ys: Iterable[Label]) -> None:
+        """`learn_one` for each in turn. At a bad record it stops, and those before stay learned."""
+        xs, ys = list(xs), list(ys)
+        if len(xs) != len(ys):
+            raise InputError(f"there are {len(xs)} records but {len(ys)} labels", "bad-record")
+        for position, (x, y) in enumerate(zip(xs, ys, strict=True)):
+            try:
+                self.learn_one(x, y)
+            except InputError as error:
+                raise InputError(f"record {position}: {error}", error.code) from None
+
+    def unlearn_one(self, x: Features, y: Label, *, id: str | None = None) -> None:
+        """Take out what `learn_one` counted for the same arguments."""
+        label, key = as_label(y.item() if isinstance(y, np.generic) else y), self._key(x, id)
+        if key is None:
+            self._model.forget(x, label)
+            return
+        entry = self._model.ledger.get(key_code(key))
+        if entry is None or entry.label != label_code(label):
+            raise InputError("the ledger does not have this message with this label", "bad-label")
+        self._teach(Lesson(x, None, key, "person"))
+
+    def predict_one(self, x: Features) -> Label | None:
+        """The most probable class, or None before any learning."""
+        return self.predict_many([x])[0]
+
+    def predict_many(self, xs: Iterable[Features]) -> list[Label | None]:
+        return [None if p.label is None else self._as_given(p.label) for p in self._predict(xs)]
+
+    def predict_proba_one(self, x: Features) -> dict[Label, float]:
+        return self.predict_proba_many([x])[0]
+
+    def predict_proba_many(self, xs: Iterable[Features]) -> list[dict[Label, float]]:
+        classes = self.classes
+        return [dict(zip(classes, p.probabilities.values(), strict=True)) for p in self._predict(xs)]
+
+    def explain(self, x: Features, n: int = 10) -> list[tuple[str, float]]:
+        """The `n` strongest features, as log odds of the most probable class against the next."""
+        return self._model.explain(x, n)
+
+    def merge(self, other: "NaiveBayes") -> None:
+        """Add what another model with the same settings has learned."""
+        self._model.merge(other._model)
+
+    def describe(self) -> dict[str, Any]:
+        """The settings, the classes, and each feature's likelihood and statistics."""
+        return self._model.describe()
+
+    def checksum(self) -> str:
+        return self._model.checksum()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file that the commands read, replacing it atomically."""
+        save_model(self._model, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        loaded = cls.__new__(cls)
+        loaded._model = load_model(path)
+        return loaded
+
+    def _as_given(self, label: str) -> Label:
+        return self._model.python_labels.get(label, label)
+
+    def _key(self, x: Features, id: str | None) -> tuple[str, str] | None:
+        """A mail's weight has to be ledgered, so without an id its features identify it."""
+        if id is not None:
+            return str(id), ""
+        if self._model.settings.preset == "mail" and self._model.evidence.read(x).mail is not None:
+            return "", xxhash.xxh3_128_hexdigest(encode_features(dict(sorted(x.items()))))
+        return None
+
+    def _teach(self, lesson: Lesson) -> None:
+        outcome = self._model.teach(lesson)
+        if outcome.outcome == "rejected":
+            raise InputError(str(outcome.reason))
+
+    def _predict(self, xs: Iterable[Features]) -> list[Prediction]:
+        predictions = []
+        for result in self._model.predict(xs):
+            if isinstance(result, InputError):
+                raise result
+            predictions.append(result)
+        return predictions

@@ -1,0 +1,116 @@
+"""Reads a record: flattens it, applies the schema and has every value checked. It changes no state."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from stream_nb.errors import InputError
+from stream_nb.model.features import Features, encode_features
+from stream_nb.model.hashed.tokens import HashedTokens
+from stream_nb.model.likelihoods.choice import AnyLikelihood, choose
+from stream_nb.model.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_NESTING
+from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
+from stream_nb.model.settings import Settings
+from stream_nb.model.values import as_text
+
+_NUMBERS = (float, int)
+
+
+class Record:
+    """Which features a record has depends on the settings alone, so it reads the same when it is reverted.
+
+    >>> Record({"user": {"age": 30, "town": None}, "at": [1.5, 2]}, Settings(), {}).values
+    {'user.age': 30.0, 'at.0': 1.5, 'at.1': 2.0}
+    """
+
+    __slots__ = ("_counts", "_known", "_settings", "mail", "new", "values")
+
+    def __init__(self, x: Features, settings: Settings, known: Mapping[str, AnyLikelihood]) -> None:
+        self.values: dict[str, Any] = {}
+        """Each value as its likelihood parsed it."""
+        self.new: dict[str, AnyLikelihood] = {}
+        """Empty likelihoods for the features that the model does not have yet."""
+        self.mail: HashedTokens | None = None
+        self._settings, self._known = settings, known
+        self._counts: dict[str, Any] | None = {} if settings.schema.get(OTHERS) in TOKEN_RULES else None
+        """Where the schema makes all other features tokens, their numbers are the counts of one bag."""
+        if type(x) is not dict and not isinstance(x, Mapping):
+            raise InputError("the features must be a mapping from name to value", "bad-record")
+        self._read_mapping(x, "", 1)
+        if self._counts is not None:
+            self._read_value(OTHERS, self._counts)
+
+    def _read_mapping(self, mapping: Mapping[Any, Any], prefix: str, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise InputError(f"the record is nested more than {MAX_NESTING} deep", "limit")
+        for key, value in mapping.items():
+            if not isinstance(key, str):
+                raise InputError("a feature's name must be a string", "bad-record")
+            name = prefix + key
+            if type(value) in _NUMBERS and name in self._known and self._counts is None:
+                self._read_value(name, value)  # the common case, which needs none of the sorting below
+            else:
+                self._read_item(_checked(name), value, depth)
+
+    def _read_item(self, name: str, value: object, depth: int) -> None:
+        if isinstance(value, np.generic | np.ndarray):
+            value = value.tolist()
+        rule = self._settings.schema.get(name)
+        if value is None or (isinstance(value, str) and not value):
+            return
+        if rule == IGNORE:
+            _check_ignored(value, depth)
+        elif isinstance(value, HashedTokens):
+            if self.mail is not None:
+                raise InputError("a record can hold only one mail", "limit")
+            self.mail = value
+        elif rule in TOKEN_RULES:
+            self._read_value(name, value)
+        elif isinstance(value, Mapping):
+            self._read_mapping(value, f"{name}.", depth + 1)
+        elif isinstance(value, list | tuple) and not all(isinstance(item, str) for item in value):
+            self._check_size(len(value))
+            self._read_mapping({str(i): item for i, item in enumerate(value)}, f"{name}.", depth + 1)
+        elif self._settings.rule(name) == IGNORE:
+            _check_ignored(value, depth)
+        elif self._counts is not None and rule is None and isinstance(value, _NUMBERS):
+            self._counts[name] = value
+        else:
+            self._read_value(name, value)
+
+    def _read_value(self, name: str, value: object) -> None:
+        likelihood = self._known.get(name)
+        if likelihood is None:
+            self._check_size(len(self.values) + 1)
+            likelihood = self.new.setdefault(name, choose(self._settings, name, value))
+        try:
+            self.values[name] = likelihood.parse(value)
+        except InputError as error:
+            raise InputError(f"feature {name!r} {error}", error.code) from None
+
+    def _check_size(self, features: int) -> None:
+        if features > MAX_FEATURES:
+            raise InputError(f"the record has more than {MAX_FEATURES:,} features", "limit")
+
+
+def _checked(name: str) -> str:
+    if len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"a feature's name is longer than {MAX_NAME_LENGTH:,} characters", "limit")
+    try:
+        return as_text(name)
+    except InputError as error:
+        raise InputError(f"a feature's name {error}", "bad-record") from None
+
+
+def _check_ignored(value: object, depth: int) -> None:
+    """An ignored value still travels with its record, so it has to fit the same encoding."""
+    if depth > MAX_NESTING:
+        raise InputError(f"the record is nested more than {MAX_NESTING} deep", "limit")
+    if isinstance(value, Mapping):
+        value = [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        for item in value:
+            _check_ignored(item, depth + 1)
+    else:
+        encode_features({"": value})

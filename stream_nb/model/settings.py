@@ -1,0 +1,85 @@
+"""The settings of a model. They are fixed when it is made, and stored with it."""
+
+from typing import Annotated, Any, Literal, get_args
+
+import msgspec
+from msgspec import Meta
+
+from stream_nb.errors import InputError, SettingsError
+from stream_nb.model.classes import as_label
+from stream_nb.model.limits import MAX_CLASSES
+from stream_nb.model.schema import OTHERS, Rule, read_schema
+
+Preset = Literal["auto", "mail", "textbook", "river"]
+PRESETS: tuple[str, ...] = get_args(Preset)
+
+FEATURE_VERSION = 1
+"""How mail and text become tokens. Counts cannot be migrated, so a released version stays implemented."""
+
+_ALPHA = {"auto": 1.0, "mail": 0.3, "textbook": 1.0, "river": 1.0}
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Make them with `create`, which checks them.
+
+    >>> Settings.create(preset="mail", alpha=None).alpha
+    0.3
+    """
+
+    preset: Preset = "auto"
+    alpha: Annotated[float, Meta(ge=0, le=1e9)] = 1.0
+    """The smoothing constant."""
+    schema: dict[str, Rule] = msgspec.field(default_factory=dict)
+    labels: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_CLASSES)] | None = None
+    """The only classes allowed."""
+    half_life: Annotated[float, Meta(ge=1e-3, le=1e12)] | None = None
+    """Seconds in which evidence loses half its weight."""
+    ledger_size: Annotated[int, Meta(ge=1, le=100_000_000)] = 1_000_000
+    """How many of the latest labels can be corrected."""
+    feature_version: Annotated[int, Meta(ge=1)] = FEATURE_VERSION
+
+    def __post_init__(self) -> None:
+        if self.feature_version > FEATURE_VERSION:
+            raise SettingsError(f"feature version {self.feature_version} needs a later stream-nb")
+        if self.preset in ("auto", "mail") and self.alpha < 1e-9:
+            raise SettingsError(f"the {self.preset} preset needs an alpha above 0; textbook allows 0")
+
+    @classmethod
+    def create(cls, **given: Any) -> "Settings":
+        """The preset's defaults, changed by the options that are not None."""
+        options = _normalised(given)
+        preset = options.get("preset", "auto")
+        if preset not in PRESETS:
+            raise SettingsError(f"unknown preset {preset!r}; choose one of {', '.join(PRESETS)}")
+        try:
+            return msgspec.convert({"alpha": _ALPHA[preset], **options}, cls)
+        except msgspec.ValidationError as error:
+            raise SettingsError(f"wrong model setting: {error}".replace("$.", "")) from None
+
+    def check_options(self, **given: Any) -> None:
+        """Refuse an option that contradicts these settings. One that is None was not given."""
+        for name, value in _normalised(given).items():
+            if value != (own := getattr(self, name)):
+                option = name.replace("_", "-")
+                raise SettingsError(
+                    f"the model was made with {option} {own!r}, which cannot change to {value!r}; "
+                    f"leave out --{option}, or start a new model"
+                )
+
+    def rule(self, name: str) -> Rule | None:
+        return self.schema.get(name) or self.schema.get(OTHERS)
+
+
+def _normalised(given: dict[str, Any]) -> dict[str, Any]:
+    options = {name: value for name, value in given.items() if value is not None}
+    if "schema" in options:
+        options["schema"] = read_schema(options["schema"])
+    if "labels" in options:
+        labels = options["labels"]
+        if isinstance(labels, str):
+            labels = [label.strip() for label in labels.split(",")]
+        try:
+            options["labels"] = tuple(sorted(set(map(as_label, labels))))
+        except InputError as error:
+            raise SettingsError(f"wrong labels setting: {error}") from None
+    return options

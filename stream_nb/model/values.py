@@ -1,0 +1,96 @@
+"""Checks a feature's value and gives it the form that a likelihood works on: number, category or bag.
+
+The messages continue the sentence "feature NAME ...", and never quote the value.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import xxhash
+
+from stream_nb.errors import InputError
+from stream_nb.model.limits import MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TOKENS
+
+Bag = Mapping[str, float]
+"""Tokens with their counts."""
+
+_KEPT_LENGTH = 100
+"""A longer category or token is kept as its start and a hash, so that each takes bounded memory."""
+_CJK = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
+"""Chinese and Japanese have no spaces, so each of their characters is a word."""
+
+
+def as_number(value: object) -> float:
+    if isinstance(value, float):
+        if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+            return value
+        if value - value != 0:
+            raise InputError("is NaN or infinite; leave it out or use null for a missing value")
+        raise InputError(f"is beyond ±{MAX_MAGNITUDE:g}", "limit")
+    if isinstance(value, int):
+        if -(2**63) <= value < 2**64:
+            return float(value)
+        raise InputError("is an integer of more than 64 bits; give it as a string", "limit")
+    if isinstance(value, str):
+        raise InputError("is text where the model has a number; if it is a category, say so in the schema")
+    raise InputError(f"is a {type(value).__name__} where the model has a number")
+
+
+def as_text(value: str) -> str:
+    if len(value) > MAX_TEXT_LENGTH:
+        raise InputError(f"is longer than {MAX_TEXT_LENGTH:,} characters", "limit")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            raise InputError("is not valid Unicode") from None
+    return value
+
+
+def as_category(value: object) -> str:
+    """One spelling for a category, whether it came from CSV or from JSON.
+
+    >>> [as_category(value) for value in (3, 3.0, "3", True)]
+    ['3', '3', '3', 'true']
+    """
+    if isinstance(value, str):
+        return _shortened(as_text(value))
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int | float):
+        return str(int(value)) if as_number(value).is_integer() else repr(value)
+    raise InputError(f"is a {type(value).__name__} where the model has a category")
+
+
+def as_bag(value: object) -> Bag:
+    """The tokens of free text, of a list, or of a mapping from token to count.
+
+    >>> dict(as_bag("Free, free entry!"))
+    {'free': 2, 'entry': 1, '!': 1}
+    """
+    if isinstance(value, str):
+        return Counter(map(_shortened, _WORD.findall(as_text(value).casefold())))
+    if not isinstance(value, list | tuple | Mapping):
+        return {as_category(value): 1}
+    if len(value) > MAX_TOKENS:
+        raise InputError(f"has more than {MAX_TOKENS:,} tokens", "limit")
+    if not isinstance(value, Mapping):
+        return Counter(map(as_category, value))
+    return {as_category(token): as_count(count) for token, count in value.items()}
+
+
+def as_count(value: object) -> float:
+    count = as_number(value)
+    if count < 0:
+        raise InputError("is negative where the model has a count")
+    if count > 2**53:
+        raise InputError("is a count too large to add and take out exactly", "limit")
+    return count
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _KEPT_LENGTH:
+        return text
+    return f"{text[:_KEPT_LENGTH]}…{xxhash.xxh3_64_hexdigest(text.encode())}"
