@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_nb.cli.kafka_options import kafka_options
-from stream_nb.cli.terminal import printable
+from stream_nb.text import printable
 
 if TYPE_CHECKING:
     from stream_nb.dashboard.status import Status
