@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from stream_nb.sources.source import Source
     from stream_nb.stage.message import Message
 
+ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GENERATED_MAILS = 5_000  # About as many as the corpus has.
 
 log = logging.getLogger(__name__)
@@ -42,8 +43,10 @@ def command(source: "Source | None", model_options: dict[str, Any], limit: int |
     from stream_nb.dashboard.demo_stage import demo_stage
     from stream_nb.dashboard.web import WebServer
 
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for ending in ENDINGS:
         signal.signal(ending, _interrupt_once)
+    if not log.isEnabledFor(logging.DEBUG):  # The view says what the worker does.
+        logging.getLogger("stream_nb.kafka.worker").setLevel(logging.WARNING)
     model = {"preset": "auto" if source and source.kind == "table" else "mail", **model_options}
     with (
         suppress(KeyboardInterrupt),
@@ -62,7 +65,7 @@ def command(source: "Source | None", model_options: dict[str, Any], limit: int |
 
 def _interrupt_once(*_: object) -> None:
     """A second signal, such as the one that make passes on, must not cut the clearing up short."""
-    for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for ending in ENDINGS:
         signal.signal(ending, signal.SIG_IGN)
     raise KeyboardInterrupt
 

@@ -1,6 +1,7 @@
 """Everything that the monitor shows, folded from the stage's public records in bounded memory."""
 
 import logging
+import math
 import threading
 import time
 from collections import deque
@@ -55,7 +56,10 @@ class View(msgspec.Struct):
 class Board:
     """One thread calls `take`; any thread may call the rest."""
 
-    def __init__(self, topics: TopicNames, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, topics: TopicNames, clock: Callable[[], float] = time.time, labels_trail: bool = False
+    ) -> None:
+        """`labels_trail` says that a label's result may come a round after its prediction."""
         self.trouble: str | None = None
         """Why the topics cannot be read at present."""
         self._topics, self._clock = topics, clock
@@ -66,6 +70,8 @@ class Board:
         self._last_alerts: dict[str, float] = {}
         self._history: deque[Point] = deque(maxlen=POINTS)
         self._given = GivenLabels()
+        self._labels_trail = labels_trail
+        self._held: list[Row] = []
         self._recent: list[Row] = []
         self._unsure: list[Row] = []
         self._watched_at = clock()
@@ -80,6 +86,8 @@ class Board:
                 log.debug(
                     "Passed over offset %d of %s, which is no known record", record.offset, record.topic
                 )
+        if self._labels_trail:
+            rows = self._hold_back(rows)
         recent = newest([*rows, *self._recent])
         unsure = newest([*(row for row in rows if row.unsure), *self._unsure])
         nameless = [row for row in recent + unsure if row.subject is None]
@@ -88,6 +96,15 @@ class Board:
         with self._lock:
             self._recent, self._unsure = recent, unsure
             self._given.mark(recent + unsure)
+
+    def _hold_back(self, rows: list[Row]) -> list[Row]:
+        """Rows past the newest labelled one wait a round. Else a busy stream would never show a label."""
+        with self._lock:
+            self._given.mark([*self._held, *rows])
+        labelled = [row.time for row in [*self._held, *rows] if row.given is not None]
+        limit = max(labelled, default=math.inf)
+        released, self._held = self._held, [row for row in rows if row.time > limit]
+        return released + [row for row in rows if row.time <= limit]
 
     def _take(self, record: Incoming, rows: list[Row]) -> None:
         value = record.value or b""

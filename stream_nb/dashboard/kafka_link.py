@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 class KafkaLink(Link):
     def __init__(self, connection: Connection, topics: Topics) -> None:
-        super().__init__(Board(topics))
+        super().__init__(Board(topics, labels_trail=True))
         self._connection, self._topics = connection, topics
         self._sampler: Sampler | None = None
         self._lookup: Lookup | None = None

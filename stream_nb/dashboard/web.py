@@ -155,7 +155,8 @@ class WebServer:
         if self._serving is not None:
             server, thread = self._serving
             server.task_dispatcher.shutdown(timeout=1)
-            server.trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
+            trigger: Any = server.trigger  # It runs a function on the server's own thread.
+            trigger.pull_trigger(lambda: wasyncore.close_all(self._channels))
             thread.join(1)
         self._socket.close()
 
@@ -164,5 +165,5 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        cause = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise StreamNBError(f"cannot serve the page on {host}, port {port}: {cause}") from None

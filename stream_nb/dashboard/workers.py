@@ -61,8 +61,15 @@ def problems(workers: list[WorkerRecord]) -> list[str]:
     found = [f"{worker.worker}: {problem}" for worker in alive(workers) for problem in worker.problems]
     running = [worker for worker in workers if worker.state == "running"]
     if not running:
-        found.append("The workers are restoring the model." if alive(workers) else "No worker is running.")
+        found.append(
+            "The workers are restoring the model. Wait for them."
+            if alive(workers)
+            else "No worker is running. Start one with `stream-nb run`."
+        )
     models = {(worker.model.version, worker.model.checksum) for worker in running if worker.model}
     if len(models) > len({version for version, _ in models}):
-        found.append("Workers hold different models at the same version.")
+        found.append(
+            "Workers hold different models at the same version. Check that they run the same release;"
+            " the next snapshot brings them into line."
+        )
     return found

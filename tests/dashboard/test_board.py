@@ -76,6 +76,14 @@ def test_a_row_shows_the_label_that_took_effect_whichever_record_came_first():
     assert {row.id: row.given for row in view.recent} == {"m1": "ham", "m2": None, "m3": "spam"}
 
 
+def test_on_a_labelled_stream_a_row_waits_one_round_for_its_label():
+    board = Board(TOPICS, lambda: NOW, labels_trail=True)
+    board.take([prediction(1), prediction(2, time=NOW + 1), result("m1", "ham", "learned")])
+    assert [row.id for row in board.view().recent] == ["m1"]
+    board.take([])
+    assert [row.id for row in board.view().recent] == ["m2", "m1"]
+
+
 def test_records_read_again_after_a_reconnection_show_once():
     records = [prediction(1), metrics("alert", alert="error-drift", message="up"), worker_report()]
     view = view_of(*records, *records)

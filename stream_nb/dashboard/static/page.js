@@ -1,6 +1,6 @@
 // Asks the monitor for the board once a second while the page is in sight, and shows it.
 
-import { ask, byId, el, fill } from "./common.js";
+import { ask, byId, clock, el, fill } from "./common.js";
 import { showFigures } from "./figures.js";
 import { showPredictions } from "./predictions.js";
 import "./paste.js";
@@ -12,17 +12,20 @@ const ALERT_SECONDS = 600;
 
 let state;
 
-function showStatus(problems, alerted) {
-  const [kind, words] = problems.length ? ["bad", "Needs attention"] : alerted ? ["unsure", "Recent alert"] : ["good", "Healthy"];
+function showStatus(problems, alerts = []) {
+  const [kind, words] = problems.length ? ["bad", "Needs attention"] : alerts.length ? ["unsure", "Recent alert"] : ["good", "Healthy"];
   byId("status").className = `pill ${kind}`;
   fill(byId("status"), [new Text(words)]);
-  fill(byId("problems"), problems.map((problem) => el("li.bad", problem)));
+  fill(byId("problems"), [
+    ...problems.map((problem) => el("li.bad", problem)),
+    ...alerts.slice(0, 1).map(({ time, message }) => el("li.unsure", `${clock(time)} ${message}`)),
+  ]);
 }
 
 function show() {
   document.title = `${state.name} · stream-nb`;
   byId("name").textContent = state.name;
-  showStatus(state.problems, state.alerts.some((alert) => state.now - alert.time < ALERT_SECONDS));
+  showStatus(state.problems, state.alerts.filter((alert) => state.now - alert.time < ALERT_SECONDS));
   showFigures(state);
   showPredictions(state);
 }

@@ -1,9 +1,9 @@
 // The box that takes a message and shows the live model's verdict, with its evidence.
 
-import { badge, byId, el, number, own, post } from "./common.js";
+import { badge, byId, colour, el, number, own, post } from "./common.js";
 
-function evidenceRow({ feature, weight }, strongest) {
-  const bar = el(weight < 0 ? "span.weight.bad" : "span.weight.c0");
+function evidenceRow({ feature, weight }, label, strongest) {
+  const bar = el(`span.weight.${weight < 0 ? "grey" : colour(label)}`);
   bar.style.width = `${(100 * Math.abs(weight)) / strongest}%`;
   return el("tr", el("td", el("code", feature)), el("td", bar), el("td", number(weight, 2)));
 }
@@ -14,7 +14,7 @@ function verdict(prediction) {
   const note = label == null ? "The model has learned nothing yet." : "A positive weight speaks for this verdict.";
   return [
     el("div.bar", badge(prediction, own(probabilities, label)), el("span.faint", note)),
-    el("table", ...evidence.map((each) => evidenceRow(each, strongest))),
+    el("table", ...evidence.map((each) => evidenceRow(each, label, strongest))),
   ];
 }
 
