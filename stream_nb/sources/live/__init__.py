@@ -1,0 +1,1 @@
+"""Sources that run for good: a mailbox, a Maildir, a mail server's copy of its mail."""

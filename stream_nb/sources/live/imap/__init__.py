@@ -1,0 +1,1 @@
+"""Follows an IMAP account: new mail, a person's moves, and filing by verdict."""

@@ -1,0 +1,112 @@
+"""Connecting and logging in, with one message for each way in which that fails."""
+
+import re
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from imapclient import IMAPClient, SocketTimeout
+from imapclient.exceptions import CapabilityError, IMAPClientError, LoginError
+
+from stream_nb.errors import SettingsError, StreamNBError
+
+# Opening a large folder or fetching a large mail may take a while; a greeting does not.
+TIMEOUT = SocketTimeout(connect=15, read=120)
+CONNECTION_ERRORS = (OSError, IMAPClientError)
+_TEMPORARY = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG)\]|socket error|too many", re.IGNORECASE)
+
+
+class Unreachable(StreamNBError):
+    """The server is away, and may come back."""
+
+
+class Refused(StreamNBError):
+    """The login or the certificate is wrong: somebody has to act."""
+
+
+@dataclass(frozen=True)
+class Account:
+    host: str
+    port: int
+    user: str
+    secret: Callable[[], str]
+    """The password or token. Asked for at each login, because a token expires."""
+    oauth: bool = False
+    tls: Literal["implicit", "starttls", "none"] = "implicit"
+    ca_file: Path | None = None
+
+    def __str__(self) -> str:
+        return f"the IMAP server {self.host}:{self.port}"
+
+    def connect(self) -> IMAPClient:
+        secret, context = self.secret(), self._context()
+        client = None
+        try:
+            client = IMAPClient(
+                self.host, self.port, ssl=self.tls == "implicit", ssl_context=context, timeout=TIMEOUT
+            )
+            client.normalise_times = False
+            if self.tls == "starttls":
+                client.starttls(context)
+            self._log_in(client, secret)
+        except BaseException as error:
+            disconnect(client)
+            if isinstance(error, (*CONNECTION_ERRORS, UnicodeError)):
+                raise self._explain(error) from error
+            raise
+        return client
+
+    def _context(self) -> ssl.SSLContext:
+        try:
+            return ssl.create_default_context(cafile=self.ca_file)
+        except OSError as error:
+            raise SettingsError(f"--ca-file {self.ca_file} holds no PEM certificate") from error
+
+    def _log_in(self, client: IMAPClient, secret: str) -> None:
+        if self.oauth and client.has_capability("AUTH=OAUTHBEARER"):
+            client.oauthbearer_login(self.user, secret)
+        elif self.oauth and client.has_capability("AUTH=XOAUTH2"):
+            client.oauth2_login(self.user, secret)
+        elif self.oauth:
+            raise Refused(f"{self} does not offer OAuth2; give a password instead of a token")
+        elif client.has_capability("AUTH=PLAIN"):  # unlike LOGIN, it carries any character
+            client.plain_login(self.user, secret)
+        elif client.has_capability("LOGINDISABLED"):
+            raise Refused(f"{self} takes no password here: it wants TLS (--tls) or an OAuth2 token")
+        elif (self.user + secret).isascii() and (self.user + secret).isprintable():
+            client.login(self.user, secret)
+        else:
+            raise Refused(f"{self} takes only printable ASCII in the user name and the password")
+
+    def _explain(self, error: BaseException) -> StreamNBError:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return Refused(
+                f"{self} has a certificate that is not trusted ({error.verify_message.rstrip('.')});"
+                " check --host, or name its authority with --ca-file"
+            )
+        if isinstance(error, ssl.SSLError) and error.reason in (
+            "WRONG_VERSION_NUMBER",
+            "RECORD_LAYER_FAILURE",
+        ):
+            return Refused(f"{self} does not begin with TLS on that port; try --tls starttls")
+        if isinstance(error, CapabilityError):
+            return Refused(f"{self} does not offer STARTTLS, so no password was sent")
+        if isinstance(error, LoginError):
+            # The server's own words are left out: they may repeat what was sent.
+            if _TEMPORARY.search(str(error)):
+                return Unreachable(f"{self} takes no login at the moment")
+            secret = "token" if self.oauth else "password"
+            return Refused(f"{self} refused the user name {self.user} or its {secret}")
+        if isinstance(error, TimeoutError):
+            return Unreachable(f"{self} did not answer within {TIMEOUT.connect} s; check --port and --tls")
+        return Unreachable(f"cannot reach {self}: {getattr(error, 'strerror', None) or error}")
+
+
+def disconnect(client: IMAPClient | None) -> None:
+    """Without LOGOUT, which needs a working connection, and without CLOSE, which expunges."""
+    if client is not None:
+        with suppress(*CONNECTION_ERRORS):
+            client.shutdown()
