@@ -49,7 +49,7 @@ def read_batches(
     source: Source, model: Model, doing: str, learning: bool, show: bool = True
 ) -> Iterator[Batch]:
     """The source, with a progress bar. For `learning`, its labels are interleaved; else it keeps its order."""
-    entries = source.read(_known_features(model), interleave=learning)
+    entries = source.read(_known_features(model, learning), interleave=learning)
     checked = not model.learned
     with progress(doing, source.total if show and sys.stderr.isatty() else None, show) as advance:
         for chunk in _chunks(entries):
@@ -81,7 +81,7 @@ def _chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         yield chunk
 
 
-def _known_features(model: Model) -> Known:
+def _known_features(model: Model, learning: bool) -> Known:
     """Which columns the model or its schema takes for text, and which for numbers."""
     known: dict[str, type | None] = {}
     for name, likelihood in model.evidence.likelihoods.items():
@@ -94,6 +94,8 @@ def _known_features(model: Model) -> Known:
         known[name] = str if rule in (IGNORE, "categorical", *TOKEN_RULES) else float
     if model.settings.schema.get(OTHERS) not in (IGNORE, "categorical"):
         known.pop(OTHERS, None)
+    if not learning and OTHERS not in model.settings.schema:
+        known[OTHERS] = str  # A column that the model will pass over can hold no bad cell.
     return known
 
 

@@ -86,6 +86,8 @@ def _check_keys(table: Table, command: click.Command, ctx: click.Context, sectio
         key = _key(written)
         if key in subcommands and isinstance(value, dict):
             _check_keys(value, subcommands[key], ctx, f"{section}{key}.")
+        elif key in keys and isinstance(value, dict):
+            raise SettingsError(f"{section + written!r} takes a value or a list, not a table")
         elif key not in keys:
             from difflib import get_close_matches
 

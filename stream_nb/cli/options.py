@@ -48,7 +48,10 @@ def bundle(name: str, build: Callable[..., Any], **params: Decorator) -> Decorat
             own = {key: values.pop(key) for key in params}
             return command(*args, **values, **{name: build(**own)})
 
-        return functools.reduce(lambda wrapped, param: param(wrapped), reversed(params.values()), call)
+        decorated: Command = call
+        for param in reversed(params.values()):
+            decorated = param(decorated)
+        return decorated
 
     return decorate
 

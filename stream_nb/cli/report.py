@@ -29,9 +29,12 @@ def _figures(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "-" if roc is None else f"{roc:.4f}" + ", mean of the classes" * (len(classes) > 2),
     )
     rest = [label for label in classes if label != report["positive"]]
+    lost_class = _name(rest[0]) if len(rest) == 1 else "the rest"
     for lost, missed in report["missed_percent"].items():
-        name = f"{_name(report['positive'])} missed at {lost} % of {_name(rest[0]) if len(rest) == 1 else 'the rest'} lost"
-        yield name, _percent(missed and missed / 100)
+        yield (
+            f"{_name(report['positive'])} missed at {lost} % of {lost_class} lost",
+            _percent(missed and missed / 100),
+        )
     yield "Log loss", f"{report['log_loss']:.4f}"
     yield "Messages per CPU second", f"{report['messages_per_cpu_second']:,.0f}"
     yield "Peak memory", f"{report['peak_memory_mb']:,.0f} MB"

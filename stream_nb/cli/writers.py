@@ -28,7 +28,7 @@ def located(fields: Fields, origin: str, position: int) -> Fields:
 
 def error_fields(error: InputError) -> Fields:
     """Stands in the place of a prediction, so that the lines still match the input."""
-    blank = {"v": VERSION, "id": None, "label": None, "probabilities": {}, "unsure": True}
+    blank: Fields = {"v": VERSION, "id": None, "label": None, "probabilities": {}, "unsure": True}
     return blank | {"error": {"code": error.code, "reason": printable(str(error))}}
 
 

@@ -75,9 +75,10 @@ class _Ranking:
         self._messages, self._step = 0, 1
 
     def add(self, true: str, probabilities: dict[str, float]) -> None:
-        if true not in self.classes:
-            self.classes[true] = len(self.classes)
-            self._scores.append(self._unseen[:])
+        for label in (true, *probabilities):
+            if label not in self.classes:
+                self.classes[label] = len(self.classes)
+                self._scores.append(self._unseen[:])
         if self._messages % self._step == 0:
             self._true.append(self.classes[true])
             self._unseen.append(0.0 if len(probabilities) < 2 else -np.inf)
@@ -88,7 +89,8 @@ class _Ranking:
         self._messages += 1
 
     def _thin(self) -> None:
-        for column in (self._true, self._unseen, *self._scores):
+        del self._true[1::2]
+        for column in (self._unseen, *self._scores):
             del column[1::2]
         self._step *= 2
 

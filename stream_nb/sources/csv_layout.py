@@ -14,6 +14,7 @@ from stream_nb.sources.streams import MAX_LINE_LENGTH
 DELIMITERS = "\t;|,"  # The comma last: where two fit equally, it is the one inside the cells.
 LAYOUT_ROWS = 100  # Enough to get past any title and export details.
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\n')
+_R_HEADER = re.compile(r'"[^"]+"( "[^"]+")+\n')  # Only write.table is trusted to separate with spaces.
 
 
 class Row(NamedTuple):
@@ -44,6 +45,8 @@ def find_delimiter(lines: list[str]) -> str:
     if lines and (hint := _EXCEL_HINT.fullmatch(lines[0])):
         lines[0] = "\n"
         return hint[1]
+    if lines and _R_HEADER.fullmatch(lines[0]):
+        return " "
     fits = {delimiter: _fit(lines, delimiter) for delimiter in DELIMITERS}
     best = max(fits, key=fits.__getitem__)
     return best if fits[best] else ","
@@ -60,15 +63,21 @@ def _fit(lines: Sequence[str], delimiter: str) -> float:
 def find_header(rows: Sequence[Row], wanted: Names) -> int:
     """Which row names the columns: the first that spans the table, unless another has more wanted names."""
     rows = rows[:LAYOUT_ROWS]
-    filled = Counter(column for row in rows for column, cell in enumerate(row.cells) if cell)
-    width = sum(2 * count > len(rows) for count in filled.values()) or len(filled)
-    # R and pandas leave the column of row names without a name.
-    least = max(min(2, width), width - 1)
-    spanning = next((n for n, row in enumerate(rows) if sum(map(bool, row.cells)) >= least), 0)
+    filled = [sum(map(bool, row.cells)) for row in rows]
+    width = sorted(filled)[len(rows) * 9 // 10]  # A few rows may be too long.
+    least = max(min(2, width), width - 1)  # R and pandas leave the column of row names without a name.
+    spanning = next(n for n, count in enumerate(filled) if count >= least)
     hits = [len({wanted.find(cell) for cell in row.cells} - {None}) for row in rows]
-    # Further down, a wanted name that recurs is a mere value, such as a label that someone gave as --target.
-    candidates = [n for n, count in enumerate(hits) if count and (n <= spanning or hits.count(count) == 1)]
-    return max(candidates, key=hits.__getitem__, default=spanning)
+
+    def could_be_header(n: int) -> bool:
+        # Further down, a wanted name may be a mere value, such as a label that someone gave as --target.
+        return n <= spanning or (hits.count(hits[n]) == 1 and (hits[n] > 1 or filled[n] > max(filled[:n])))
+
+    return max(
+        (n for n in range(len(rows)) if hits[n] and could_be_header(n)),
+        key=hits.__getitem__,
+        default=spanning,
+    )
 
 
 def has_row_names(header: Row, rows: Sequence[Row]) -> bool:

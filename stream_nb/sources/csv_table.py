@@ -9,16 +9,17 @@ from typing import TypeVar
 
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.model.schema import OTHERS
-from stream_nb.sources.cells import MISSING, column_reader, decimal_mark
+from stream_nb.sources.cells import MISSING, Reader, column_reader
 from stream_nb.sources.columns import Names, TableOptions, require_column
 from stream_nb.sources.csv_layout import Row, find_delimiter, find_header, has_row_names, read_rows
+from stream_nb.sources.numbers import shown_mark, usual_marks
 from stream_nb.sources.parts import Entry, Known, Unusable
 from stream_nb.stage.message import Message
 
 # The first rows decide the layout and each column's type. They are all that is ever held in memory.
 SAMPLE_ROWS = 2000
 SAMPLE_CHARACTERS = 4 << 20
-MAX_COLUMNS = 100_000
+MAX_COLUMNS = 100_000  # Ten times what a model takes, as a schema may ignore most.
 _UNNAMED = re.compile(r"|Unnamed: \d+")  # pandas gives row names this name when it saves a table again.
 
 T = TypeVar("T")
@@ -38,8 +39,10 @@ def read_csv(lines: Iterator[str], name: str, options: TableOptions, known: Know
     header, sample = sample[at], sample[at + 1 :]
     if at:
         log.info("%s: the column names are taken from line %d", name, header.line)
-    table = _Table(name, header, sample, delimiter, options, known)
     # Where files were joined, the header comes again.
+    sample = [row for row in sample if row.cells != header.cells]
+    table = _Table(name, header, has_row_names(header, sample), options)
+    table.choose_readers(sample, delimiter, known)
     yield from (table.entry(row) for row in chain(sample, rows) if row.cells != header.cells)
 
 
@@ -54,57 +57,56 @@ def _sample(items: Iterable[T], size: Callable[[T], int]) -> list[T]:
 
 
 class _Table:
-    def __init__(
-        self,
-        name: str,
-        header: Row,
-        sample: Sequence[Row],
-        delimiter: str,
-        options: TableOptions,
-        known: Known,
-    ) -> None:
-        self.name, where = name, f"{name}, line {header.line}"
-        names = [""] * has_row_names(header, sample) + header.cells
-        self.names = names = ["" if _UNNAMED.fullmatch(cell) else cell for cell in names]
-        self.width = max((n + 1 for n, column in enumerate(names) if column), default=0)
-        if twice := [column for column, count in Counter(names).items() if column and count > 1]:
-            raise StreamNBError(f"{where}: two columns are named {twice[0]!r}; is the header missing?")
+    def __init__(self, name: str, header: Row, row_names: bool, options: TableOptions) -> None:
+        self.name, self.options, self.header = name, options, f"{name}, line {header.line}"
+        self.columns = [""] * row_names + ["" if _UNNAMED.fullmatch(cell) else cell for cell in header.cells]
+        self.width = max((n + 1 for n, column in enumerate(self.columns) if column), default=0)
+        if twice := [column for column, count in Counter(self.columns).items() if column and count > 1]:
+            raise StreamNBError(f"{self.header}: two columns are named {twice[0]!r}; is the header missing?")
+        has_target = options.needs_target or Names(self.columns).find(options.target or "")
+        self.target = self._position("--target", options.target) if has_target else None
+        self.id = self._position("--id", options.id)
+        self.readers: list[tuple[int, str, Reader]] = []
 
-        def position(option: str, wanted: str | None) -> int | None:
-            return None if wanted is None else names.index(require_column(option, wanted, names, where))
+    def _position(self, option: str, wanted: str | None) -> int | None:
+        return (
+            self.columns.index(require_column(option, wanted, self.columns, self.header)) if wanted else None
+        )
 
-        has_target = options.needs_target or Names(names).find(options.target or "")
-        self.target = position("--target", options.target) if has_target else None
-        self.id = position("--id", options.id)
-        text = {position("--text", column) for column in options.text}
-        whole = [row.cells for row in sample if self._misfit(row.cells) is None and row.cells != header.cells]
-        features = [n for n, column in enumerate(names) if column and n not in (self.target, self.id)]
-        mark = options.decimal or decimal_mark((cells[n] for cells in whole for n in features), delimiter)
-        self.readers = []
-        spelled, present = Names(known), set(names)
-        for n in features:
-            feature = spelled.find(names[n])
-            feature = names[n] if feature is None or feature in present else feature
+    def choose_readers(self, sample: Sequence[Row], delimiter: str, known: Known) -> None:
+        rows = [row.cells for row in sample if self._fits(row.cells)]
+        cells = {n: [row[n] for row in rows] for n in range(self.width) if n not in (self.target, self.id)}
+        for n in [n for n in cells if not self.columns[n]]:
+            if any(cells.pop(n)) and n:
+                log.warning("%s: column %d has no name, and is left out", self.header, n + 1)
+        shown = {n: self.options.decimal or shown_mark(column) for n, column in cells.items()}
+        usual = _commonest(shown.values()) or usual_marks(chain(*cells.values()), delimiter)
+        text = {self._position("--text", column) for column in self.options.text}
+        features, present = Names(known), set(self.columns)
+        for n, column in cells.items():
+            name = self.columns[n]
+            feature = name if (spelled := features.find(name)) is None or spelled in present else spelled
             expected = str if n in text else known.get(feature, known.get(OTHERS))
-            self.readers.append((n, feature, column_reader([cells[n] for cells in whole], mark, expected)))
-        for n, column in enumerate(names[1:], 1):
-            if not column and any(cells[n : n + 1] not in ([], [""]) for cells in whole):
-                log.warning("%s: column %d has no name, and is left out", where, n + 1)
+            reader = column_reader(column, shown[n] or usual, expected, f"{self.name}, column {name}")
+            self.readers.append((n, feature, reader))
 
-    def _misfit(self, cells: list[str]) -> str | None:
-        if len(cells) < self.width or any(cells[len(self.names) :]):
-            return f"the header has {self.width} columns, and this row {len(cells)}"
-        return None
+    def _fits(self, cells: list[str]) -> bool:
+        return len(cells) >= self.width and not any(cells[len(self.columns) :])
 
     def entry(self, row: Row) -> Entry:
         origin, cells = f"{self.name}, line {row.line}", row.cells
-        if len(cells) != self.width and (misfit := self._misfit(cells)):
-            return Unusable(origin, InputError(misfit, "bad-record"))
+        if not self._fits(cells):
+            reason = f"the header has {self.width} columns, and this row {len(cells)}"
+            return Unusable(origin, InputError(reason, "bad-record"))
         features = {}
         for n, feature, read in self.readers:
             try:
                 features[feature] = read(cells[n])
             except ValueError as error:
-                return Unusable(f"{origin}, column {self.names[n]}", InputError(str(error)))
+                return Unusable(f"{origin}, column {self.columns[n]}", InputError(str(error)))
         label = None if self.target is None or cells[self.target] in MISSING else cells[self.target]
         return Message(features, None if self.id is None else cells[self.id] or None, label, origin)
+
+
+def _commonest(marks: Iterable[str | None]) -> str | None:
+    return next((mark for mark, _ in Counter(marks).most_common() if mark), None)

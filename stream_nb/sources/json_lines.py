@@ -1,5 +1,7 @@
 """JSON Lines: flat or nested records, or records as the stage's input topic takes them."""
 
+import logging
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -7,12 +9,16 @@ from typing import Any
 import msgspec
 
 from stream_nb.errors import InputError, StreamNBError
-from stream_nb.sources.columns import Names, TableOptions, require_column
+from stream_nb.model.schema import OTHERS
+from stream_nb.sources.columns import Names, TableOptions, listing, require_column
 from stream_nb.sources.parts import Entry, Known, Unusable
 from stream_nb.stage.message import Message
 
 _STAGE_RECORDS = ({"id", "label", "features"}, {"id", "label", "subject", "from", "text", "html"})
 _REMEMBERED_NAMES = 4096
+_DECIMAL = re.compile(r"-?\d+(\.\d+)?")
+
+log = logging.getLogger(__name__)
 
 
 def read_json_lines(lines: Iterable[str], name: str, options: TableOptions, known: Known) -> Iterator[Entry]:
@@ -30,6 +36,8 @@ def read_json_lines(lines: Iterable[str], name: str, options: TableOptions, know
         try:
             record = _decode(line)
             record = {key if spelled(key) in record else spelled(key): value for key, value in record.items()}
+            if not keys:
+                _warn_of_quoted_numbers(record, options, known, origin)
             if len(keys) < _REMEMBERED_NAMES:
                 keys |= dict.fromkeys(record)
             keys |= dict.fromkeys(record.keys() & {options.target, options.id})
@@ -46,9 +54,18 @@ def _decode(line: str) -> dict[str, Any]:
     try:
         return msgspec.json.decode(line, type=dict[str, Any])
     except msgspec.DecodeError as error:
-        raise InputError(f"not a JSON object: {error}", "bad-json") from None
+        hint = "; write a missing number as null" if "NaN" in line or "Infinity" in line else ""
+        raise InputError(f"not a JSON object: {error}{hint}", "bad-json") from None
     except RecursionError:
         raise InputError("the JSON is nested too deeply", "limit") from None
+
+
+def _warn_of_quoted_numbers(record: dict[str, Any], options: TableOptions, known: Known, origin: str) -> None:
+    """JSON has types, so "1.5" stays text, as on the stage. That is seldom what its writer meant."""
+    meant = {"id", options.id, options.target, *options.text, *known}
+    quoted = [key for key, value in record.items() if isinstance(value, str) and _DECIMAL.fullmatch(value)]
+    if OTHERS not in known and (quoted := [key for key in quoted if key not in meant]):
+        log.warning("%s: a number in quotes is learned as text, not as a number: %s", origin, listing(quoted))
 
 
 def _message(record: dict[str, Any], options: TableOptions, origin: str) -> Message:

@@ -37,8 +37,7 @@ log = logging.getLogger(__name__)
 
 def mail_part(path: str, label: str | None) -> Part:
     if path == STDIN or not Path(path).is_dir():
-        one_mail = path.lower().endswith(_ONE_MAIL_NAMES)
-        return Part(path, label, lambda: _count(path), lambda _: _read_stream(path, label, one_mail))
+        return Part(path, label, lambda: _count(path), lambda _: _read_stream(path, label))
     files = list(_walk(path))
     if not files:
         log.warning("%s holds no mail", path)
@@ -57,14 +56,12 @@ def mail_part(path: str, label: str | None) -> Part:
 
 def read_mail_file(path: str, label: str | None, one_mail: bool = False) -> Iterable[Entry]:
     """The mails in a file that can be read twice. With `one_mail`, only a file named as an mbox is split."""
-    name = path[-16:].lower()
-    one_mail = (one_mail or name.endswith(_ONE_MAIL_NAMES)) and not name.endswith(_MBOX_NAMES)
     descriptor = os.open(path, os.O_RDONLY)
     try:
         raw = os.read(descriptor, SMALL_FILE)
     finally:
         os.close(descriptor)
-    if len(raw) == SMALL_FILE or raw.startswith(GZIP_MAGIC) or (not one_mail and mbox.opens_like_mbox(raw)):
+    if len(raw) == SMALL_FILE or raw.startswith(GZIP_MAGIC) or _is_mbox(path, raw, one_mail):
         return _read_stream(path, label, one_mail)
     return (_entry(raw, label, path),)
 
@@ -73,13 +70,23 @@ def _read_stream(path: str, label: str | None, one_mail: bool = False) -> Iterat
     name = display_name(path)
     with open_bytes(path) as file:
         start = file.read(SMALL_FILE)
-        if one_mail or not mbox.opens_like_mbox(start):
-            yield _entry(start + file.read(MAX_MAIL_BYTES), label, name)
+        if not _is_mbox(path, start, one_mail):
+            start += file.read(MAX_MAIL_BYTES)
+        if not _is_mbox(path, start, one_mail):
+            yield _entry(start, label, name)
             return
         for number, mail in enumerate(mbox.split_mbox(start, file), 1):
-            yield _entry(
-                mail and mbox.unquote(mail), label, name if number == 1 else f"{name}, mail {number}"
-            )
+            yield _entry(mail and mbox.unquote(mail), label, f"{name}, mail {number}")
+
+
+def _is_mbox(path: str, start: bytes, one_mail: bool) -> bool:
+    """A single mail often has a From line too, and is then left byte for byte as it is."""
+    name = path[-8:].lower()
+    if name.endswith(_MBOX_NAMES):
+        return mbox.opens_like_mbox(start)
+    if one_mail or name.endswith(_ONE_MAIL_NAMES):
+        return False
+    return mbox.holds_several(start) or (len(start) > MAX_MAIL_BYTES and mbox.opens_like_mbox(start))
 
 
 def _entry(raw: bytes | None, label: str | None, origin: str) -> Entry:

@@ -14,19 +14,27 @@ from stream_nb.mail.parse import MAX_MAIL_BYTES
 CHUNK = 1 << 20
 LOOKAHEAD = 1024  # More than a separator and the header name after it can take.
 
-_SEPARATOR = re.compile(
-    rb"""\nFrom\x20(?=
-        [^\n]{0,300}?[A-Z][a-z]{2}\x20[A-Z][a-z]{2}\x20+\d\d?\x20\d\d:\d\d[^\n]{0,100}\n  # the standard date
-      | (?:\S{0,300}[\x20\r]{0,9} | [^\n]{0,300}?\d:\d\d[^\n]{0,100})\n[!-9;-~]{1,100}:   # else a header follows
-    )""",
-    re.VERBOSE,
-)
+_DATED = rb"[^\n]{0,300}?[A-Z][a-z]{2} [A-Z][a-z]{2} +\d\d? \d\d:\d\d[^\n]{0,100}\n"
+_BEFORE_HEADER = rb"(?:\S{0,300}[ \r]{0,9}|[^\n]{0,300}?\d:\d\d[^\n]{0,100})\n[!-9;-~]{1,100}:(?!//)"
+_STANDARD_SEPARATOR = re.compile(rb"\nFrom (?=%s)" % _DATED)
+_ANY_SEPARATOR = re.compile(rb"\nFrom (?=%s|%s)" % (_DATED, _BEFORE_HEADER))
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s{0,1000}From (?!:)")
 _QUOTED = re.compile(rb"\n>(>*From )")
 
 
 def opens_like_mbox(start: bytes) -> bool:
     return _OPENING.match(start) is not None
+
+
+def holds_several(raw: bytes) -> bool:
+    opening = _OPENING.match(raw)
+    return opening is not None and _separator(raw).search(raw, opening.end()) is not None
+
+
+def _separator(start: bytes) -> re.Pattern[bytes]:
+    """Where the first From line has the standard date, a line without one is taken for a mail's text."""
+    first = start[: LOOKAHEAD * 2].removeprefix(codecs.BOM_UTF8).lstrip()
+    return _STANDARD_SEPARATOR if _STANDARD_SEPARATOR.match(b"\n" + first) else _ANY_SEPARATOR
 
 
 def unquote(raw: bytes) -> bytes:
@@ -41,11 +49,12 @@ def unquote(raw: bytes) -> bytes:
 def split_mbox(start: bytes, rest: BinaryIO) -> Iterator[bytes | None]:
     """Each mail as stored, with its From line, or None for one that is too large. `start` was read already."""
     buffer, searched, too_large = bytearray(start.removeprefix(codecs.BOM_UTF8).lstrip()), 0, False
+    separator = _separator(start)
     while True:
         chunk = rest.read(CHUNK)
         buffer += chunk
         begin = 0
-        for end in [found.start() + 1 for found in _SEPARATOR.finditer(buffer, searched)]:
+        for end in [found.start() + 1 for found in separator.finditer(buffer, searched)]:
             yield None if too_large or end - begin > MAX_MAIL_BYTES else bytes(buffer[begin:end])
             begin, too_large = end, False
         del buffer[:begin]

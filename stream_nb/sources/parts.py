@@ -20,7 +20,7 @@ class Unusable(NamedTuple):
 Entry = Message | Unusable
 
 Known = Mapping[str, type | None]
-"""The features that a model has, each with the type of its values where that is settled."""
+"""The features that a model has, each with the type of its values where that is settled. `*` is all others."""
 
 
 class Part(NamedTuple):
@@ -28,6 +28,6 @@ class Part(NamedTuple):
 
     path: str
     label: str | None
-    count: Callable[[], int | None]
+    size: Callable[[], int | None]
     """About how many messages it holds. None for a pipe, which can be read only once."""
     read: Callable[[Known], Iterator[Entry]]

@@ -27,7 +27,7 @@ class Source:
 
     @cached_property
     def _counts(self) -> list[int | None]:
-        return [part.count() for part in self.parts]
+        return [part.size() for part in self.parts]
 
     @property
     def total(self) -> int | None:

@@ -10,7 +10,8 @@ import pytest
 from stream_nb.errors import StreamNBError
 from stream_nb.sources import corpus
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
 COMMAND = [sys.executable, "-m", "stream_nb"]
 
 
