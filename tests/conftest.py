@@ -2,7 +2,7 @@ import uuid
 
 import pytest
 
-from tests.support.brokers import relayed_broker, session_broker
+from tests.support.brokers import relayed_cluster, session_broker
 
 
 @pytest.fixture(scope="session")
@@ -37,7 +37,7 @@ def topics(connection, name):
 
 @pytest.fixture(scope="session")
 def _relayed_broker(tmp_path_factory):
-    with relayed_broker(tmp_path_factory.mktemp("relayed")) as broker:
+    with relayed_cluster(tmp_path_factory.mktemp("relayed")) as [broker]:
         yield broker
 
 

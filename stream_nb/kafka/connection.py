@@ -13,8 +13,8 @@ from kafka.errors import AuthorizationError, KafkaConfigurationError, KafkaError
 from kafka.net.compat import KafkaNetClient
 
 from stream_nb.errors import BrokerError, SettingsError
-from stream_nb.kafka.consumer import Consumer
 from stream_nb.kafka.client_settings import COMMON, CONSUMER, PRODUCER, checked_settings
+from stream_nb.kafka.consumer import Consumer
 from stream_nb.kafka.diagnosis import diagnose
 from stream_nb.kafka.security import Security
 

@@ -3,12 +3,12 @@
 import ssl
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
-from kafka.protocol.metadata import ApiVersionsRequest, MetadataRequest
+from kafka.protocol.metadata import MetadataRequest
 
 ANSWER_SECONDS = 4.0  # for a broker's connection, handshakes and first answer
 
@@ -93,11 +93,11 @@ def _why_hung_up(address: str, settings: Mapping[str, Any]) -> str:
         "bootstrap_servers": address,
         "security_protocol": protocol.removeprefix("SASL_"),
     }
-    with closing(KafkaNetClient(**anonymous)) as client:
-        node = client.cluster.bootstrap_brokers()[0].node_id
-        greeted = _first_success(client, [client.send(node, ApiVersionsRequest(max_version=2))])
+    greeted = False
+    with closing(KafkaNetClient(**anonymous)) as client, suppress(errors.KafkaError):
+        greeted = client.await_ready(client.cluster.bootstrap_brokers()[0].node_id, ANSWER_SECONDS * 1000)
     if greeted and protocol.startswith("SASL"):
-        return f"{_WRONG_LOGIN} (with {settings['sasl_mechanism']})"
+        return f"{_WRONG_LOGIN}, or else the mechanism {settings['sasl_mechanism']}"
     if greeted:
         return "wants a login (--kafka-sasl), or that is a controller's port"
     if protocol.endswith("SSL"):

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.partitioner import place
 from stream_nb.stage.records import Outgoing
 
 TRANSACTION_SECONDS = 10  # a dead worker's open transaction holds up readers for this long
@@ -66,7 +67,7 @@ class Transactor:
             if offsets:
                 self._require_membership(group_metadata)
             self._producer.begin_transaction()
-            written = self._confirm(self._send(records))
+            written = self._confirm(self._send(list(records)))
             if offsets:
                 self._send_offsets(offsets, group_metadata)
             self._end()
@@ -87,17 +88,24 @@ class Transactor:
         if getattr(group_metadata, "generation_id", -1) < 0 or not group_metadata.member_id:
             raise TransactionFailed("this worker is no longer a member of its group")
 
-    def _send(self, records: Iterable[Outgoing]) -> list[Any]:
-        send = self._producer.send
+    def _send(self, records: list[Outgoing]) -> list[Any]:
+        """The producer's `send` would cost twice as much, and a round trip for each few partitions."""
+        places = place(records, self._producer.partitions_for)
+        for partition in set(places):
+            self._manager.maybe_add_partition_to_transaction(partition)
+        append, now = self._producer._accumulator.append, round(time.time() * 1000)
         return [
-            send(topic, b"" if value is None and key is None else value, key, list(headers), partition)
-            for topic, value, key, headers, partition in records
+            append(partition, now, key, value, headers)[0]
+            for partition, (_, value, key, headers, _) in zip(places, records, strict=True)
         ]
 
     def _confirm(self, sent: list[Any]) -> list[int]:
         """The client would commit a transaction whose records expired or were refused."""
-        self._producer.flush(self._remaining())
-        written = [future.get(self._remaining()).offset for future in sent]
+        try:
+            self._producer.flush(self._remaining())
+        except KafkaTimeoutError:
+            raise self._late("confirm the records") from None
+        written = [(each.value or each.get(self._remaining())).offset for each in sent]
         if written and min(written) < 0:
             raise TransactionFailed("Kafka did not say where it wrote a record")
         return written
@@ -112,7 +120,10 @@ class Transactor:
     def _await(self, request: Any, what: str) -> None:
         self._producer._sender.wakeup()
         if not request.wait(self._remaining() * 1000):
-            raise TransactionFailed(f"Kafka did not {what} within {self._seconds:.0f} s")
+            raise self._late(what)
+
+    def _late(self, what: str) -> TransactionFailed:
+        return TransactionFailed(f"Kafka did not {what} within {self._seconds:.0f} s")
 
     def _remaining(self) -> float:
         return max(0.0, self._deadline - time.monotonic())

@@ -1,8 +1,11 @@
 """TLS, SASL and ACLs, against a real broker."""
 
+import itertools
+import re
 import socket
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from kafka import KafkaProducer
@@ -22,7 +25,7 @@ from stream_nb.kafka.connection import Connection
 from stream_nb.kafka.provisioning import TopicPlan, administer, provision
 from stream_nb.kafka.security import Security
 from stream_nb.kafka.topics import Topics, ensure_topics, require_topics
-from tests.support.kafka import read_topic
+from tests.support.kafka import produce, read_json, read_topic, wait_for, worker
 from tests.support.secured import PASSWORD, SCRAM_PASSWORD, secured_broker
 from tests.support.shared import run_cli
 
@@ -54,7 +57,7 @@ def allow(broker, grants):
     ]
     with administer(Connection(broker.open), "create ACLs") as admin:
         assert not admin.create_acls(acls)["failed"]
-        # Metadata is applied in order, so the ACLs hold once a later change shows.
+    # Metadata is applied in order, so the ACLs hold once a later change shows.
     provision(Connection(broker.open), [TopicPlan(f"after-{time.time_ns()}", 1, {})], None)
 
 
@@ -198,3 +201,50 @@ def test_an_unsafe_topic_that_may_not_be_altered_is_refused_with_the_remedy(
     allow(secured, [("TOPIC", name, "READ WRITE CREATE DESCRIBE_CONFIGS")])
     with pytest.raises(BrokerError, match=f"--alter --topic {name}.{topic} --add-config .*{remedy}"):
         ensure_topics(Connection(secured.login, login(secured, user="stage")), Topics(name))
+
+
+def documented_acls(name):
+    """The rows of the manual's table of ACLs for a worker."""
+    manual = (Path(__file__).parents[2] / "docs" / "kafka.md").read_text()
+    rows = re.findall(r"^\| Worker \| (\w+) \| `([^`]+)` \| ([A-Za-z, ]+) \|", manual, re.MULTILINE)
+
+    def constant(words):
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words).upper().replace(",", "")
+
+    return [(constant(kind), prefix.replace("NAME", name), constant(rights)) for kind, prefix, rights in rows]
+
+
+def test_the_documented_acls_are_enough_for_a_worker_over_scram_and_tls(secured, name, tmp_path, monkeypatch):
+    allow(secured, documented_acls(name))
+    monkeypatch.setenv("STREAM_NB_KAFKA_PASSWORD", SCRAM_PASSWORD)
+    options = ["--bootstrap-servers", secured.login, "--kafka-ca", secured.ca, "--kafka-user", "stage"]
+    options += ["--kafka-sasl", "SCRAM-SHA-256", "--log-level", "debug"]
+    with worker(
+        secured.open, name, tmp_path / "state", *options, "--route", "--snapshot-every", 1, "--keep", 0
+    ) as process:
+        numbers = itertools.count()
+
+        def learn_one_more_and_see_a_trim():
+            assert process.poll() is None
+            produce(secured.open, f"{name}.in", [{"text": f"word{next(numbers)}", "label": "spam"}])
+            return read_topic(secured.open, f"{name}.learn", 1)[0].offset > 0
+
+        wait_for(learn_one_more_and_see_a_trim)
+        assert read_json(secured.open, f"{name}.predictions", next(numbers))
+        assert read_json(secured.open, f"{name}.label-results", 1)[0]["outcome"] == "learned"
+    assert process.returncode == 0
+    log = process.log.read_text()
+    assert "Authoriz" not in log
+    assert SCRAM_PASSWORD not in log
+
+
+@pytest.mark.parametrize("withheld", ["GROUP", "TRANSACTIONAL_ID"])
+def test_a_worker_that_lacks_an_acl_ends_and_names_it(secured, name, tmp_path, withheld):
+    allow(secured, [grant for grant in documented_acls(name) if grant[0] != withheld])
+    options = ["--bootstrap-servers", secured.bare, "--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "stage"]
+    env = {"STREAM_NB_KAFKA_PASSWORD": SCRAM_PASSWORD}
+    said = run_cli(
+        "run", "--state-dir", tmp_path, "--name", name, *options, env=env, expect=1, timeout=90
+    ).stderr
+    assert "ACLs do not allow" in said
+    assert withheld.replace("_", "") in said.upper()

@@ -1,5 +1,5 @@
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaConsumer, TopicPartition
 from kafka.errors import OffsetOutOfRangeError
 
 from stream_nb.errors import SettingsError
@@ -69,3 +69,30 @@ def test_a_header_name_that_is_not_utf8_does_not_block_its_partition(bootstrap, 
     records = read_topic(bootstrap, topics.labels, 2)
     assert [record.value for record in records] == [b"odd", b"next"]
     assert records[1].headers == [("caf\ufffd", b"1"), ("b", b"2")]
+
+
+def join_after_new_partition(connection, consumer, topic):
+    """Adds a partition, lets one short poll begin the join, and goes away until that join has ended."""
+    consumer.subscribe([topic])
+    wait_for(lambda: consumer.poll(2000) or consumer.assignment())
+    with administer(connection, "add a partition") as admin:
+        admin.create_partitions({topic: 2})
+    coordinator = consumer._coordinator
+    wait_for(coordinator.need_rejoin)
+    consumer.poll(0)
+    wait_for(lambda: coordinator._join_task.is_done)
+
+
+def test_a_join_that_ends_between_polls_strands_the_plain_client_but_not_this_one(
+    bootstrap, connection, topics
+):
+    options = {"auto_offset_reset": "earliest", "metadata_max_age_ms": 200, "enable_auto_commit": False}
+    plain = KafkaConsumer(bootstrap_servers=bootstrap, group_id=f"{topics.group}-plain", **options)
+    join_after_new_partition(connection, plain, topics.metrics)
+    plain.poll(1000)
+    assert len(plain.assignment()) == 1
+
+    ours = connection.consumer(group_id=topics.group, **options)
+    join_after_new_partition(connection, ours, topics.labels)
+    wait_for(lambda: ours.poll(500) or len(ours.assignment()) == 2, "both partitions")
+    close_quietly(plain, ours)

@@ -1,8 +1,7 @@
-"""Each trap of kafka-python's transactions: first shown on the plain client, then closed by the Transactor."""
+"""Each trap of kafka-python's transactions: shown on the plain client, then closed by the Transactor."""
 
 import threading
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
@@ -10,10 +9,12 @@ from kafka.errors import KafkaError
 from kafka.partitioner.default import murmur2
 
 from stream_nb.kafka.connection import Connection, close_quietly
+from stream_nb.kafka.provisioning import administer
 from stream_nb.kafka.topics import Topics, ensure_topics
 from stream_nb.kafka.transactions import TransactionFailed, Transactor
+from stream_nb.kafka.worker.member import Member
 from stream_nb.stage.records import Outgoing
-from tests.support.kafka import read_topic, wait_for
+from tests.support.kafka import produce, read_topic, wait_for
 
 
 class Stage:
@@ -83,7 +84,7 @@ def test_a_commit_publishes_records_and_offsets_and_says_where(stage):
     assert transactor.commit(stage.output(None)) == [3]  # past the first commit's marker
     assert transactor.commit([], {stage.input: 9}, member.group_metadata()) == []
     assert transactor.commit([]) == []
-    assert (stage.published(3), stage.committed()) == ([b"a", b"b", b""], 9)
+    assert (stage.published(3), stage.committed()) == ([b"a", b"b", None], 9)
 
 
 def test_keys_choose_the_partition_that_any_other_client_would(stage):
@@ -155,6 +156,7 @@ def hold_back(producer, topic):
     producer._accumulator.muted.add(TopicPartition(topic, 0))
 
 
+BRIEF_SESSION = {"session_timeout_ms": 2000, "heartbeat_interval_ms": 300}
 SHORT_DELIVERY = {"delivery_timeout_ms": 3000, "request_timeout_ms": 3000, "linger_ms": 0}
 
 
@@ -176,14 +178,17 @@ def test_an_expired_batch_is_committed_away_by_the_plain_client_but_not_here(sta
 
 def test_a_transaction_that_timed_out_fails_and_publishes_nothing(stage):
     transactor = stage.transactor(transaction_timeout_ms=1000)
+    transactor._seconds = 120  # only the broker runs out of patience
+    end = transactor._end
 
-    def stalling():
-        yield from stage.output(b"first")
-        time.sleep(3)  # past the time-out and the broker's next sweep
-        yield from stage.output(b"second")
+    def end_after_the_brokers_abort():
+        with administer(stage.connection, "watch") as admin:
+            wait_for(lambda: "abort" in str(admin.describe_transactions([stage.topics.name])).lower())
+        end()
 
-    with pytest.raises(TransactionFailed):
-        transactor.commit(stalling())
+    transactor._end = end_after_the_brokers_abort
+    with pytest.raises(TransactionFailed, match="Fenced"):
+        transactor.commit(stage.output(b"too late"))
     stage.transactor().commit(stage.output(b"next"))
     assert stage.published(1) == [b"next"]
 
@@ -222,3 +227,23 @@ def test_a_commit_whose_answer_is_lost_is_reported_as_in_doubt_though_it_happene
         transactor.commit(remote.output(b"in doubt"), {remote.input: 1}, metadata)
     relayed.relay.mend()
     assert (remote.published(1), remote.committed()) == ([b"in doubt"], 1)
+
+
+def test_a_member_that_missed_a_rebalance_reads_on_from_its_old_position_unless_it_settles(stage):
+    """The worker's Member is the defence: it tells that the group moved, and where to go on."""
+    member = Member(Connection(stage.connection.bootstrap_servers, settings=BRIEF_SESSION), stage.topics, "a")
+    with closing(member):
+        member.poll(1)
+        member.settle(lambda: True)
+        for partition in member._consumer.assignment():
+            member.seek(partition, 0)
+        member._consumer._coordinator._disable_heartbeat()  # as in a pause
+        other = stage.member()
+        produce(stage.connection.bootstrap_servers, stage.input.topic, [b"handled by the other"])
+        stage.transactor().commit([], {stage.input: 1}, other.group_metadata())
+        other.close()
+
+        member._consumer._coordinator.request_rejoin()
+        assert wait_for(lambda: member.poll(5))[stage.input][0].value == b"handled by the other"
+        assert member.moved()
+        assert member.settle(lambda: True)[stage.input] == 1

@@ -3,7 +3,8 @@
 import os
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 
@@ -61,30 +62,55 @@ def command_broker(directory):
 
 
 @contextmanager
-def own_broker(directory, **options):
-    """A LocalBroker for a test that stops, starts or secures it."""
-    broker = LocalBroker(directory, **options)
+def running(*brokers):
+    """Starts LocalBrokers together, as the nodes of a cluster must."""
     try:
-        broker.start()
-    except BrokerError as error:
-        no_broker(error)
-    try:
-        yield broker
+        try:
+            _together(LocalBroker.start, brokers)
+        except BrokerError as error:
+            no_broker(error)
+        yield
     finally:
-        broker.stop()
+        _together(LocalBroker.stop, brokers)
+
+
+def _together(action, brokers):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(action, brokers))
 
 
 @contextmanager
-def relayed_broker(directory):
-    """A LocalBroker with a second listener, which clients reach through `broker.relay`."""
-    direct, behind, controller = (f"{HOST}:{free_port()}" for _ in range(3))
-    with closing(Relay(int(behind.partition(":")[2]))) as relay:
-        properties = {
-            "listeners": f"PLAINTEXT://{direct},RELAYED://{behind},CONTROLLER://{controller}",
-            "advertised.listeners": f"PLAINTEXT://{direct},RELAYED://{relay.address}",
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT",
-            "controller.quorum.voters": f"1@{controller}",
-        }
-        with own_broker(directory, port=int(direct.partition(":")[2]), properties=properties) as broker:
-            broker.relay = relay
-            yield broker
+def own_broker(directory, **options):
+    """A LocalBroker for a test that stops, starts or secures it."""
+    broker = LocalBroker(directory, **options)
+    with running(broker):
+        yield broker
+
+
+@contextmanager
+def relayed_cluster(directory, size=1):
+    """LocalBrokers, each with a second listener that clients reach through `broker.relay`."""
+    controllers = [f"{HOST}:{free_port()}" for _ in range(size)]
+    shared = {
+        "controller.quorum.voters": ",".join(f"{node}@{address}" for node, address in enumerate(controllers)),
+        "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+        "default.replication.factor": size,
+        "offsets.topic.replication.factor": size,
+        "transaction.state.log.replication.factor": size,
+        "min.insync.replicas": size // 2 + 1,
+        "transaction.state.log.min.isr": size // 2 + 1,
+    }
+    with ExitStack() as stack:
+        brokers = []
+        for node, controller in enumerate(controllers):
+            broker, behind = LocalBroker(directory / f"broker-{node}"), free_port()
+            broker.relay = stack.enter_context(closing(Relay(behind)))
+            direct = f"PLAINTEXT://{broker.bootstrap}"
+            broker.properties = shared | {
+                "node.id": node,
+                "listeners": f"{direct},RELAYED://{HOST}:{behind},CONTROLLER://{controller}",
+                "advertised.listeners": f"{direct},RELAYED://{broker.relay.address}",
+            }
+            brokers.append(broker)
+        with running(*brokers):
+            yield brokers

@@ -39,7 +39,7 @@ def secured_broker(directory):
         "ssl.keystore.location": files.server,
         "ssl.truststore.type": "PEM",
         "ssl.truststore.location": files.ca,
-        "ssl.principal.mapping.rules": "RULE:.*/root/",
+        "ssl.principal.mapping.rules": "RULE:^.+$/root/",
         "listener.name.mutual.ssl.client.auth": "required",
         "listener.name.login.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
         "listener.name.login.plain.sasl.jaas.config": f'{PLAIN} user_root="{PASSWORD}";',

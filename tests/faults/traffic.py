@@ -1,0 +1,100 @@
+"""A seeded stream of mail and of every kind of label, sent in the background."""
+
+import heapq
+import itertools
+import random
+import sys
+import threading
+from contextlib import contextmanager
+
+from stream_nb.kafka.publisher import Publisher
+from stream_nb.sources.generated import generated_mail
+from stream_nb.stage.message import Message
+
+OTHER = {"ham": "spam", "spam": "ham"}
+LATEST = 300  # a label comes up to this many messages after its own
+# In a hundred messages:
+KINDS = {
+    "plain": 70, "inline": 10, "late": 8, "early": 2, "twice": 1, "corrected": 2, "withdrawn": 1,
+    "overruled": 1, "misspelt": 1, "orphan": 1, "whole mail": 1, "shared id": 1, "empty": 1,
+}  # fmt: skip
+
+
+def script(seed):
+    """For each message in turn: the message, and the arguments of the labels that are sent before it."""
+    chance, later, order = random.Random(seed), [], itertools.count()
+    for number, mail in enumerate(generated_mail(sys.maxsize, seed)):
+        truth, id = mail.label, f"m{number}"
+        message, now, afterwards = Message(mail.content, id), [], []
+        match chance.choices(list(KINDS), list(KINDS.values()))[0]:
+            case "inline":
+                message.label = truth
+            case "late":
+                afterwards = [(id, truth)]
+            case "early":
+                now = [(id, truth)]
+            case "twice":
+                afterwards = [(id, truth)] * 2
+            case "corrected":
+                message.label, afterwards = OTHER[truth], [(id, truth)]
+            case "withdrawn":
+                afterwards = [(id, truth), (id, None)]
+            case "overruled":
+                afterwards = [(id, truth), (id, OTHER[truth], None, "machine")]
+            case "misspelt":
+                afterwards = [(id, truth + "m")]
+            case "orphan":
+                now = [(f"never-{number}", truth), (None, truth)]
+            case "whole mail":
+                now = [(f"whole-{number}", truth, None, "person", message)]
+            case "shared id":
+                message.id, message.label = f"m{number - 1}", truth
+            case "empty":
+                message = Message(b" ", id, truth)
+        due = number
+        for label in afterwards:
+            due += chance.randint(1, LATEST)
+            heapq.heappush(later, (due, next(order), label))
+        while later and later[0][0] <= number:
+            now.append(heapq.heappop(later)[2])
+        yield message, now
+
+
+class Traffic:
+    """A record that fails is not sent again: the checker goes by what Kafka has."""
+
+    def __init__(self, connection, topics, seed, rate):
+        self.rate = rate
+        self._publisher = Publisher(connection, topics)
+        self._script = script(seed)
+        self._sending = threading.Lock()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._flow, daemon=True)
+        self._thread.start()
+
+    @contextmanager
+    def paused(self):
+        with self._sending:
+            self._publisher.flush()
+            yield
+
+    def _send(self, count):
+        for message, labels in itertools.islice(self._script, count):
+            for label in labels:
+                self._publisher.label(*label)
+            self._publisher.message(message)
+
+    def burst(self, count):
+        """Call it while paused."""
+        self._send(count)
+        self._publisher.flush()
+
+    def close(self):
+        self._closing.set()
+        self._thread.join()
+        self._publisher.close()
+
+    def _flow(self):
+        while not self._closing.wait(0.1):
+            with self._sending:
+                self._send(round(self.rate / 10))
