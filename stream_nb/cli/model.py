@@ -13,9 +13,9 @@ import click
 
 from stream_nb.cli.kafka_options import kafka_options
 from stream_nb.cli.options import DURATION
-from stream_nb.text import printable
 from stream_nb.cli.worker_options import partitions_option, replication_option
 from stream_nb.errors import BrokerError, SettingsError
+from stream_nb.text import printable
 
 if TYPE_CHECKING:
     from stream_nb.kafka.connection import Connection

@@ -29,7 +29,14 @@ def test_result_names_the_message_and_the_record_that_brought_the_label(bench):
     digest = bench.predict(mail("hello"))["digest"]
     (result,) = objects(bench.send({"id": ID, "label": "ham"}, topic=TOPICS.labels), TOPICS.label_results)
     source = {"topic": "t.labels", "partition": 0, "offset": 0}
-    assert result == {"v": 1, "id": ID, "digest": digest, "label": "ham", "outcome": "learned", "source": source}
+    assert result == {
+        "v": 1,
+        "id": ID,
+        "digest": digest,
+        "label": "ham",
+        "outcome": "learned",
+        "source": source,
+    }
 
 
 def test_correction_and_withdrawal_leave_the_model_as_if_they_never_were(make_bench):
@@ -41,7 +48,12 @@ def test_correction_and_withdrawal_leave_the_model_as_if_they_never_were(make_be
         bench.label(0, "spam")
     steady.label(1, "ham")
     changes = [(1, "spam"), (2, "spam"), (1, "ham"), (2, None)]
-    assert [wavering.label(*change)[0] for change in changes] == ["learned", "learned", "corrected", "withdrawn"]
+    assert [wavering.label(*change)[0] for change in changes] == [
+        "learned",
+        "learned",
+        "corrected",
+        "withdrawn",
+    ]
     assert wavering.predict(rows[2])["probabilities"] == steady.predict(rows[2])["probabilities"]
 
 
@@ -117,7 +129,9 @@ def test_typing_error_cannot_create_a_class_when_labels_are_fixed(make_bench):
     assert bench.model.version == 0
 
 
-@pytest.mark.parametrize("value", [b"spam", b'{"id": "a"}', b'{"label": "spam"}', b'{"id": "a", "label": "x", "by": "me"}'])
+@pytest.mark.parametrize(
+    "value", [b"spam", b'{"id": "a"}', b'{"label": "spam"}', b'{"id": "a", "label": "x", "by": "me"}']
+)
 def test_unusable_feedback_is_rejected_and_kept_as_a_dead_letter(bench, value):
     written = bench.send(value, topic=TOPICS.labels)
     assert outcomes(written) == ["rejected"]

@@ -46,7 +46,9 @@ class Partition:
     def answers(self):
         entries = [entry for record in on(self.written, TOPICS.learn) for entry in LEARN.unpack(record)]
         learned = [(entry.source.offset, entry.digest) for entry in entries if isinstance(entry, Label)]
-        return learned + [(each["source"]["offset"], None) for each in objects(self.written, TOPICS.label_results)]
+        return learned + [
+            (each["source"]["offset"], None) for each in objects(self.written, TOPICS.label_results)
+        ]
 
 
 def run(directory, seed, hand_overs):
@@ -59,7 +61,9 @@ def run(directory, seed, hand_overs):
             event = Seen(id, f"d{step}", b"", None)
         else:
             whole = Seen(id, f"w{step}", b"", None) if rng.random() < 0.1 else None
-            event = Feedback(id, whole and whole.digest, "spam", "person", Source("t.labels", 0, labels), whole)
+            event = Feedback(
+                id, whole and whole.digest, "spam", "person", Source("t.labels", 0, labels), whole
+            )
             labels += 1
         partition.append(to_partition(TOPICS.events, 0, [event]))
         partition.work(rng.choice([0, 0, 1, 6]))

@@ -129,7 +129,9 @@ def test_failing_feature_function_costs_one_record_and_quotes_no_mail(make_bench
     assert outcomes(bench.send(b"12", headers=SPAM)) == ["learned"]
 
 
-@pytest.mark.parametrize("wrap", [lambda row: row, lambda row: {"schema": {"type": "struct"}, "payload": row}])
+@pytest.mark.parametrize(
+    "wrap", [lambda row: row, lambda row: {"schema": {"type": "struct"}, "payload": row}]
+)
 def test_connector_records_are_read_by_the_named_fields(make_bench, wrap):
     layout = Layout(id="after.no", label="after.queue", text=("after.title", "after.body"))
     bench = make_bench(layout=layout)
@@ -165,7 +167,9 @@ def test_labels_get_distinct_legal_topics_under_the_route_prefix(labels):
     assert len(first) < 60
 
 
-@pytest.mark.parametrize("content", [mail("é"), {"x": 1.5, "kind": "a"}, b'{"label": "ham", "text": "forged"}'])
+@pytest.mark.parametrize(
+    "content", [mail("é"), {"x": 1.5, "kind": "a"}, b'{"label": "ham", "text": "forged"}']
+)
 def test_encoded_messages_and_feedback_read_back_the_same(content):
     value, headers = encode_message(Message(content, "id é", None))
     read = decode_input(Incoming("t", 0, 0, 0, None, value, headers), Layout())
@@ -184,7 +188,10 @@ _JSON = st.recursive(
 _NAMES = "id label by digest features subject from text html mail schema payload".split()  # noqa: SIM905
 _RECORDS = st.dictionaries(st.sampled_from(_NAMES), _JSON, max_size=4).map(lambda r: json.dumps(r).encode())
 _HEADERS = st.lists(
-    st.tuples(st.sampled_from(["stream-nb-id", "stream-nb-label", "stream-nb-by"]), st.none() | st.binary(max_size=5))
+    st.tuples(
+        st.sampled_from(["stream-nb-id", "stream-nb-label", "stream-nb-by"]),
+        st.none() | st.binary(max_size=5),
+    )
 )
 
 

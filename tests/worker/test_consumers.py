@@ -79,12 +79,16 @@ def test_alerter_posts_the_stages_alerts_and_its_own(stage, topics):
             self.send_response(204)
             self.end_headers()
 
-    stage.send([{"v": 1, "type": "alert", "time": 1.0, "alert": "error-drift", "message": "It rose."}], "metrics")
+    stage.send(
+        [{"v": 1, "type": "alert", "time": 1.0, "alert": "error-drift", "message": "It rose."}], "metrics"
+    )
     stage.start("a", "--preset", "textbook")
     stage.send([{"features": {"same": "always"}, "label": "ab"[n % 2]} for n in range(300)])
     with HTTPServer(("127.0.0.1", 0), Hook) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         with program(stage, "alerter.py", "--webhook", f"http://127.0.0.1:{server.server_port}/"):
-            wait_for(lambda: any(alert["alert"] == "many-corrections" for alert in posted), "the alerter's own")
+            wait_for(
+                lambda: any(alert["alert"] == "many-corrections" for alert in posted), "the alerter's own"
+            )
         server.shutdown()
     assert posted[0] == {"time": 1.0, "alert": "error-drift", "text": "It rose."}

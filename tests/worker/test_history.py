@@ -24,7 +24,10 @@ from tests.support.kafka import produce, wait_for
 
 
 def rows(numbers, label=None):
-    return [{"id": n, "features": {"x": n % 7, "kind": "ab"[n % 2]}, "label": label or "ab"[n % 2]} for n in numbers]
+    return [
+        {"id": n, "features": {"x": n % 7, "kind": "ab"[n % 2]}, "label": label or "ab"[n % 2]}
+        for n in numbers
+    ]
 
 
 def test_worker_with_an_empty_disk_restores_from_a_trimmed_log(stage, connection):
@@ -44,7 +47,9 @@ def test_worker_with_an_empty_disk_restores_from_a_trimmed_log(stage, connection
     stage.send([{"id": "new", "features": {"kind": "a"}}])
     stage.send([{"id": 3, "label": "a"}], "labels")
     assert stage.models(66, workers=1) != [checksum]
-    assert [each["model_version"] >= 65 for each in stage.read("predictions", 66) if each["id"] == "new"] == [True]
+    assert [each["model_version"] >= 65 for each in stage.read("predictions", 66) if each["id"] == "new"] == [
+        True
+    ]
     assert [each["outcome"] for each in stage.read("label-results", 66)] == ["learned"] * 65 + ["corrected"]
     assert stage.metric("quality", lambda record: record["predictions"] == 66)["last_snapshot"]
     assert "too far back" in stage.cli("model", "rollback", "--to", 5, expect=2).stderr
@@ -115,7 +120,9 @@ def test_damaged_and_half_written_snapshots_are_passed_over(log, bootstrap, topi
     log.delete(topics.learn, sound.offset)
     (chunk,) = produce(bootstrap, topics.snapshots, [b"not the model"], key=b"bad", partition=0)
     place = {"first_chunk": chunk.offset, "last_chunk": chunk.offset + 5, "offset": sound.offset + 1}
-    damaged = type(sound)(**{name: getattr(sound, name) for name in sound.__struct_fields__} | place | {"id": "bad"})
+    damaged = type(sound)(
+        **{name: getattr(sound, name) for name in sound.__struct_fields__} | place | {"id": "bad"}
+    )
     produce(bootstrap, topics.snapshots, list(MANIFESTS.pack([damaged])), partition=1)
     produce(bootstrap, topics.snapshots, [b"chunk without a manifest"], key=b"half", partition=0)
 

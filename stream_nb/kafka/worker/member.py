@@ -12,6 +12,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError, NoOffsetForPartitionErro
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.connection import Connection, close_quietly
 from stream_nb.kafka.topics import Topics
+from stream_nb.kafka.worker.memory import fetch_huge_records_alone
 from stream_nb.stage.records import Incoming
 
 SESSION_MS = 10_000  # a dead worker's partitions move after this long
@@ -56,6 +57,7 @@ class Member:
         except BaseException:
             close_quietly(self._admin)
             raise
+        fetch_huge_records_alone(self._consumer)
         self._consumer.subscribe([topics.input, topics.labels, topics.events], listener=self._assignment)
 
     def poll(self, timeout: float) -> dict[TopicPartition, list[Incoming]]:

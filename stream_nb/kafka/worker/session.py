@@ -26,6 +26,7 @@ from kafka.errors import OffsetOutOfRangeError
 from stream_nb.kafka.replica import Replica
 from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.transactions import Transactor
+from stream_nb.kafka.worker import memory
 from stream_nb.kafka.worker.leader import Leader
 from stream_nb.kafka.worker.member import Member
 from stream_nb.kafka.worker.pace import Pace
@@ -169,7 +170,13 @@ class Session:
         room = self._pace.room(self._state)
         scored = self._scorer.score(self._inputs, self._state.model, room)
         report = reporter.due
+        huge = memory.any_huge(scored.consumed)
+        if huge:
+            memory.release()
         self._commit(scored, sweep=report)
+        if huge:
+            del scored
+            memory.release()
         if report:
             self._report()
 

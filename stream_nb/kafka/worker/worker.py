@@ -20,6 +20,7 @@ from stream_nb.kafka.topics import Topics, ensure_route_topic, ensure_topics
 from stream_nb.kafka.transactions import Transactor
 from stream_nb.kafka.worker.leader import Leader, SnapshotPolicy
 from stream_nb.kafka.worker.member import Member
+from stream_nb.kafka.worker.memory import return_huge_blocks_at_once
 from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.kafka.worker.session import Parts, Session
 from stream_nb.kafka.worker.state_dir import StateDirectory
@@ -55,6 +56,7 @@ class Worker:
     def run(self) -> None:
         """A failure while starting is raised. Later ones are waited out, but for a refusal by the ACLs."""
         connection, topics, options = self._connection, self._topics, self._options
+        return_huge_blocks_at_once()
         with ExitStack() as stack:
             directory = stack.enter_context(closing(StateDirectory(options.state_dir, topics.name)))
             counts = ensure_topics(
