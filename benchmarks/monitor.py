@@ -100,16 +100,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
     seconds = 5 if parser.parse_args().quick else 30
-    table = Table("Phase", "Predictions so far", "Memory, MB", "Peak, MB", "Share of a core")
+    table = Table("Phase", "Predictions so far", "A second", "Memory, MB", "Peak, MB", "Share of a core")
     with tempfile.TemporaryDirectory() as directory, LocalBroker(directory) as broker:
         connection, topics = Connection(broker.bootstrap), Topics()
         ensure_topics(connection, topics)
         flood = Flood(connection, topics)
         with web_monitor(broker.bootstrap, topics.name) as monitor:
             for phase in ["flood"] * 4 + ["25 MB mails"]:
-                core = watch(flood, monitor, seconds if phase == "flood" else 8, large=phase != "flood")
+                before, length = flood.predictions, seconds if phase == "flood" else 8
+                core = watch(flood, monitor, length, large=phase != "flood")
+                counts = f"{flood.predictions:,}", f"{(flood.predictions - before) / length:,.0f}"
                 now, peak, _ = usage(monitor.pid)
-                table.add_row(phase, f"{flood.predictions:,}", f"{now:.0f}", f"{peak:.0f}", f"{core:.0%}")
+                table.add_row(phase, *counts, f"{now:.0f}", f"{peak:.0f}", f"{core:.0%}")
         close_quietly(flood.producer)
     table.caption = f"Peak {peak:.0f} MB: {peak / TARGET_MB:.2f} of the {TARGET_MB} MB allowed"
     Console(width=110).print(table)

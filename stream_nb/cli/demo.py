@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,8 @@ from stream_nb.cli.options import model_options, optional_source_options
 from stream_nb.errors import StreamNBError
 
 if TYPE_CHECKING:
+    from stream_nb.sources.parts import Entry
     from stream_nb.sources.source import Source
-    from stream_nb.stage.message import Message
 
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 GENERATED_MAILS = 5_000  # About as many as the corpus has.
@@ -53,11 +53,13 @@ def command(source: "Source | None", model_options: dict[str, Any], limit: int |
         WebServer("127.0.0.1", port) as server,
         TemporaryDirectory(prefix="stream-nb-demo-") as directory,
     ):
-        messages, what = _stream(source)
+        entries, what = _stream(source)
+        # A wrong column shows at the first read, which should not wait for the broker.
+        entries = chain([*islice(entries, 1)], entries)
         log.info("Starting Kafka and a worker")
         with demo_stage(Path(directory), model) as stage:
             server.serve(stage.link)
-            demo = Demo(stage, islice(messages, limit), [stage.where, what, f"The page is at {server.url}"])
+            demo = Demo(stage, islice(entries, limit), [stage.where, what, f"The page is at {server.url}"])
             with suppress(KeyboardInterrupt):
                 demo.watch() if sys.stdout.isatty() else demo.run_to_end()
             demo.print_summary()
@@ -70,26 +72,16 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _stream(source: "Source | None") -> tuple[Iterator["Message"], str]:
+def _stream(source: "Source | None") -> tuple[Iterator["Entry"], str]:
     """The messages, and a sentence that says what they are."""
     from stream_nb.sources.corpus import corpus_index
     from stream_nb.sources.generated import generated_mail
     from stream_nb.sources.source import open_source
 
     if source is not None:
-        return _usable(source), f"Streaming your {source.kind}."
+        return source.read(), f"Streaming your {source.kind}."
     try:
         corpus = open_source(index=str(corpus_index("shuffled")))
     except StreamNBError as error:
-        return iter(generated_mail(GENERATED_MAILS, 1)), f"No corpus, so the mail is generated: {error}."
-    return _usable(corpus), "Streaming the SpamAssassin public corpus, shuffled, with its labels."
-
-
-def _usable(source: "Source") -> Iterator["Message"]:
-    from stream_nb.sources.parts import Unusable
-
-    for entry in source.read():
-        if isinstance(entry, Unusable):
-            log.warning("Not sent: %s", entry)
-        else:
-            yield entry
+        return generated_mail(GENERATED_MAILS), f"No corpus, so the mail is generated: {error}."
+    return corpus.read(), "Streaming the SpamAssassin public corpus, shuffled, with its labels."

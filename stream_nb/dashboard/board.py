@@ -18,6 +18,8 @@ from stream_nb.stage.records import Incoming, TopicNames
 POINT_SECONDS = 2
 POINTS = 300
 CHARTED_CLASSES = 5
+# The error rate of fewer labels is noise, and would set the chart's scale for ten minutes.
+CHARTED_LABELS = 10
 SHOWN_ALERTS = 20
 # How long after the last look the subjects are still looked up.
 WATCHED_SECONDS = 10
@@ -146,7 +148,10 @@ class Board:
         shares = {label: quality.recent.class_shares.get(label) or 0.0 for label in largest[:CHARTED_CLASSES]}
         load = workers.load(self._workers.at(when))
         recent = quality.recent
-        history.append(Point(when, load, recent.error_rate, quality.error_rate, shares, recent.unsure_share))
+        errors = (
+            (recent.error_rate, quality.error_rate) if quality.labelled >= CHARTED_LABELS else (None, None)
+        )
+        history.append(Point(when, load, *errors, shares, recent.unsure_share))
 
     def view(self, watching: bool = False) -> View:
         """`watching` says that a person reads the rows, so that their subjects are worth looking up."""

@@ -12,6 +12,7 @@ from stream_nb.dashboard.demo_stage import DemoStage, Task
 from stream_nb.dashboard.records import Figures
 from stream_nb.errors import StreamNBError
 from stream_nb.metrics.confusion import share
+from stream_nb.sources.parts import Entry, Unusable
 from stream_nb.stage.message import Message
 from stream_nb.text import printable
 
@@ -24,13 +25,15 @@ MAX_BATCH = 200
 # For a log, one line after this many messages, and another each time that they have grown fourfold.
 FIRST_STRETCH = 25
 STALL_SECONDS = 120
+LAST_BATCH_SECONDS = 2
 LAST_PREDICTIONS = 5
 
 
 class Demo:
-    def __init__(self, stage: DemoStage, messages: Iterator[Message], notes: Sequence[str]) -> None:
-        self._stage, self._messages, self._notes = stage, messages, notes
-        self._sent = self._labelled = 0
+    def __init__(self, stage: DemoStage, entries: Iterator[Entry], notes: Sequence[str]) -> None:
+        self._stage, self._entries, self._notes = stage, entries, notes
+        self._sent = self._labelled = self._unusable = 0
+        self._first_unusable: Unusable | None = None
         self._ended = False
 
     def watch(self) -> NoReturn:
@@ -41,13 +44,14 @@ class Demo:
         def notes() -> list[str]:
             sender.check()
             self._stage.check()
-            return [*self._notes, *([f"All {self._sent:,} are sent. {self._hint()}"] if self._ended else [])]
+            ending = [f"All {self._sent:,} are sent. {self._hint()}"] if self._ended else []
+            return [*self._notes, *self._left_out(), *ending]
 
         try:
             terminal.show(self._stage.link.board, notes)
         finally:
             stopping.set()
-            sender.thread.join(STALL_SECONDS)
+            sender.thread.join(LAST_BATCH_SECONDS)
 
     def _pace(self, stopping: threading.Event) -> None:
         owed = 0.0
@@ -55,6 +59,10 @@ class Demo:
             owed = min(owed + (FIRST_RATE + self._sent / GROWTH_SECONDS) * TICK_SECONDS, MAX_BATCH)
             self._send(int(owed))
             owed -= int(owed)
+
+    def _left_out(self) -> list[str]:
+        first = self._first_unusable
+        return [f"{self._unusable:,} could not be read. The first is {first}"] if first else []
 
     def _hint(self) -> str:
         return "Try the page's buttons." if self._labelled else "None had a label, so nothing was learned."
@@ -82,11 +90,15 @@ class Demo:
         print("" if self._labelled else self._hint())
 
     def _send(self, count: int) -> None:
-        batch = list(islice(self._messages, count))
+        entries = list(islice(self._entries, count))
+        batch = [entry for entry in entries if isinstance(entry, Message)]
+        unusable = [entry for entry in entries if isinstance(entry, Unusable)]
+        self._unusable += len(unusable)
+        self._first_unusable = self._first_unusable or next(iter(unusable), None)
         self._stage.send(batch)
         self._sent += len(batch)
         self._labelled += sum(message.label is not None for message in batch)
-        self._ended = len(batch) < count
+        self._ended = len(entries) < count
 
     def _settle(self) -> View:
         """Wait until the stage has reported on everything that was sent."""
@@ -108,7 +120,7 @@ class Demo:
     def print_summary(self) -> None:
         view = self._stage.link.board.view()
         quality = view.quality
-        print("The last predictions:")
+        print(*map(printable, self._left_out()), "The last predictions:", sep="\n")
         for row in view.recent[:LAST_PREDICTIONS]:
             verdict = f"{row.label or 'none'}{'?' * row.unsure}"
             print(

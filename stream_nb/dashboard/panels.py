@@ -60,7 +60,7 @@ class ErrorChart:
         recent, overall = percent(self._quality.recent.error_rate), percent(self._quality.error_rate)
         yield Text.assemble(("errors ", "dim"), (recent, "bold"), (f" recent, {overall} overall", "dim"))
         if not self._rates:
-            yield Text("No prediction has a label yet.", "dim")
+            yield Text("Too few labels for a chart yet.", "dim")
             return
         top, width = max(*self._rates, 0.01), max(options.max_width - 7, 2)
         columns = [self._rates[round(x / (width - 1) * (len(self._rates) - 1))] for x in range(width)]

@@ -91,7 +91,10 @@ def test_a_table_is_streamed_and_its_bad_row_is_named(tmp_path, bare):
     assert "100 predictions" in done.stdout
     assert re.search(r"large .* size 10", done.stdout)
     assert error_rates(done.stdout)[-1] == 0
-    assert "line 102" in done.stderr
+    assert re.search("1 could not be read.*line 102", done.stdout)
+    assert (
+        "Starting Kafka" not in run_cli("demo", tmp_path / "sizes.csv", "--target", "typo", expect=2).stderr
+    )
 
 
 def test_mail_without_labels_is_said_to_teach_nothing(tmp_path, bare):
