@@ -12,7 +12,7 @@ from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
 from stream_nb.model.settings import Settings
 from stream_nb.sources.columns import listing
 from stream_nb.sources.parts import Entry, Known, Unusable
-from stream_nb.sources.source import Source
+from stream_nb.sources.source import Order, Source
 from stream_nb.sources.streams import display_name
 from stream_nb.stage.examples import Example, prepare
 from stream_nb.stage.message import Message
@@ -46,10 +46,10 @@ def nothing_labelled(source: Source, unlabelled: int) -> StreamNBError:
 
 
 def read_batches(
-    source: Source, model: Model, doing: str, learning: bool, show: bool = True
+    source: Source, model: Model, doing: str, order: Order, show: bool = True
 ) -> Iterator[Batch]:
-    """The source, with a progress bar. For `learning`, its labels are interleaved; else it keeps its order."""
-    entries = source.read(_known_features(model, learning), interleave=learning)
+    """The source, with a progress bar. Only messages to classify are read in the given order."""
+    entries = source.read(_known_features(model, learning=order != "given"), order)
     checked = not model.learned
     with progress(doing, source.total if show and sys.stderr.isatty() else None, show) as advance:
         for chunk in _chunks(entries):

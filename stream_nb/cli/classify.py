@@ -60,7 +60,7 @@ def _classify(source: "Source", path: Path, format: str, decision: "Decision", e
     encode = CsvLines(model.classes, explain > 0) if format == "csv" else json_lines
     output, position, failed = sys.stdout.buffer, 0, 0
     # On a terminal the predictions are their own progress.
-    for batch in read_batches(source, model, "Classifying", learning=False, show=not output.isatty()):
+    for batch in read_batches(source, model, "Classifying", "given", show=not output.isatty()):
         predictions = iter(
             model.predict([e.features for _, e in batch if not isinstance(e, InputError)], decision)
         )

@@ -86,7 +86,7 @@ def command(
     trial = Trial(model, decision, Refusals(source, skip_bad), delay, label_rate, interval, Random(seed))
     started = time.process_time()
     with _saver(predictions, source) as save:
-        for batch in read_batches(source, model, "Evaluating", learning=True):
+        for batch in read_batches(source, model, "Evaluating", "interleaved"):
             save(list(trial.run(batch)))
         if not trial.evaluation.messages:
             raise nothing_labelled(source, trial.unlabelled)
@@ -139,5 +139,7 @@ def _saver(path: Path | None, source: "Source") -> Iterator[Callable[[list[dict[
 
 
 def _peak_memory() -> int:
-    """In bytes. Linux counts in KiB, and macOS in bytes."""
+    """In bytes. On Linux, getrusage would give the peak of the program that started this one, if that is higher."""
+    if sys.platform == "linux":
+        return 1024 * int(Path("/proc/self/status").read_bytes().partition(b"VmHWM:")[2].split()[0])
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

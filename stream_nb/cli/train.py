@@ -64,7 +64,7 @@ def _learn(model: "Model", source: "Source", skip_bad: bool) -> Counter[str]:
 
     outcomes, refusals, now = Counter(learned=0), Refusals(source, skip_bad), time.time()
     unlabelled = 0
-    for batch in read_batches(source, model, "Learning", learning=True):
+    for batch in read_batches(source, model, "Learning", "scrambled"):
         for origin, example in batch:
             if isinstance(example, InputError):
                 refusals.add(origin, example)

@@ -14,7 +14,7 @@ from itertools import accumulate
 from stream_nb.stage.message import Message
 
 SPAM_SHARE = 0.35
-HARD_SHARE = 0.06  # Newsletters that read like adverts, and spam that reads like a colleague.
+HARD_SHARE = 0.04  # Newsletters that read like adverts, and spam that reads like a colleague.
 MAILS_PER_NEW_TOPIC = 150
 START = 1_735_689_600  # The start of 2025, in Unix seconds.
 
@@ -78,7 +78,7 @@ class _Writer:
         other = "ham" if label == "spam" else "spam"
         hard = chance.random() < HARD_SHARE
         own, borrowed = chance.choice(self.topics[label]), chance.choice(self.topics[other])
-        topic = own * 2 + borrowed * 2 if hard else own * 6 + borrowed
+        topic = own * 2 + borrowed * 2 if hard else own * 9 + borrowed
         looks_like_spam = (label == "spam") != (chance.random() < (0.5 if hard else 0.1))
         # Ham mostly comes from a few people, and spam from a new name each time.
         name = chance.choice(self.rare if looks_like_spam else self.rare[:40])

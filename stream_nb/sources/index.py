@@ -15,7 +15,7 @@ _LINE = re.compile(r"""("[^"]+"|[^\t]+(?=\t)|[^\s,;]+)[\s,;]+(.+)""")
 
 
 def index_part(path: str, encoding: str) -> Part:
-    return Part(path, None, lambda: count_lines(path, encoding), lambda _: _read(path, encoding))
+    return Part(path, None, lambda: count_lines(path, encoding), lambda *_: _read(path, encoding))
 
 
 def _read(index: str, encoding: str) -> Iterator[Entry]:

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import xxhash
+
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.sources import mbox
-from stream_nb.sources.parts import Entry, Part, Unusable
+from stream_nb.sources.parts import Entry, Known, Part, Unusable
 from stream_nb.sources.streams import GZIP_MAGIC, STDIN, can_reread, display_name, open_bytes
 from stream_nb.stage.message import Message
 
@@ -37,13 +39,16 @@ log = logging.getLogger(__name__)
 
 def mail_part(path: str, label: str | None) -> Part:
     if path == STDIN or not Path(path).is_dir():
-        return Part(path, label, lambda: _count(path), lambda _: _read_stream(path, label))
+        return Part(path, label, lambda: _count(path), lambda *_: _read_stream(path, label))
     files = list(_walk(path))
     if not files:
         log.warning("%s holds no mail", path)
 
-    def read(_: object) -> Iterator[Entry]:
-        for file, one_mail in files:
+    def name_hash(file: tuple[str, bool]) -> int:
+        return xxhash.xxh3_64_intdigest(os.fsencode(file[0].rpartition(os.sep)[2]))
+
+    def read(known: Known, scramble: bool) -> Iterator[Entry]:
+        for file, one_mail in sorted(files, key=name_hash) if scramble else files:
             try:
                 yield from read_mail_file(file, label, one_mail)
             except OSError as error:  # A mail program may move a file while the folder is read.

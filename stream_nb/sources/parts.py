@@ -30,4 +30,5 @@ class Part(NamedTuple):
     label: str | None
     size: Callable[[], int | None]
     """About how many messages it holds. None for a pipe, which can be read only once."""
-    read: Callable[[Known], Iterator[Entry]]
+    read: Callable[[Known, bool], Iterator[Entry]]
+    """Takes the known features, and whether the files of a folder should be scrambled."""

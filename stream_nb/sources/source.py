@@ -4,7 +4,8 @@ import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +17,10 @@ from stream_nb.sources.parts import Entry, Known, Part, Unusable
 from stream_nb.sources.streams import STDIN, suffix
 from stream_nb.sources.tables import TABLE_SUFFIXES, table_part
 from stream_nb.stage.message import Message
+
+Order = Literal["given", "interleaved", "scrambled"]
+"""Interleaved: paths with different labels are mixed in proportion. Scrambled: so are the files of each folder,
+whose names often sort by sender or topic; the mail model learns less from such runs."""
 
 
 @dataclass
@@ -41,27 +46,29 @@ class Source:
                 raise InputError(str(entry), entry.error.code)
             yield entry
 
-    def read(self, known: Known | None = None, interleave: bool = True) -> Iterator[Entry]:
+    def read(self, known: Known | None = None, order: Order = "interleaved") -> Iterator[Entry]:
         """Every message, or what stands in for it. A table's columns are matched to the `known` features."""
-        streams = [part.read(known or {}) for part in self.parts]
-        if not interleave or len({part.label for part in self.parts}) < 2:
-            return chain.from_iterable(streams)
-        return self._interleaved(streams)
+        streams = [part.read(known or {}, order == "scrambled") for part in self.parts]
+        if order == "given" or len({part.label for part in self.parts}) < 2:
+            yield from chain.from_iterable(streams)
+            return
+        for _, _, last, n in heapq.merge(*self._schedules()):
+            yield from streams[n] if last else islice(streams[n], 1)
 
-    def _interleaved(self, streams: list[Iterator[Entry]]) -> Iterator[Entry]:
-        """Spread each label evenly over the whole, in an order that the order of the paths cannot change."""
+    def _schedules(self) -> Iterator[Iterator[tuple[float, int, bool, int]]]:
+        """Spread each path evenly over the whole, in an order that the order of the paths cannot change."""
         guess = max(filter(None, self._counts), default=1)  # for a pipe
-        order = sorted(range(len(streams)), key=lambda n: (self.parts[n].label or "", self.parts[n].path))
-        paced = []
-        for _, group in groupby(order, key=lambda n: self.parts[n].label):
-            members = list(group)
-            count = sum(guess if (known := self._counts[n]) is None else known for n in members)
-            paced.append(_paced(chain(*(streams[n] for n in members)), max(count, 1)))
-        return (entry for _, entry in heapq.merge(*paced, key=lambda pair: pair[0]))
+        named = sorted((part.label or "", part.path, n) for n, part in enumerate(self.parts))
+        for rank, (_, group) in enumerate(groupby(named, key=itemgetter(0))):
+            members = [n for _, _, n in group]
+            for place, n in enumerate(members):
+                # The paths of one label take turns, or single mails would all come at the same point.
+                yield _schedule(self._counts[n] or guess, (place + 0.5) / len(members), rank, n)
 
 
-def _paced(entries: Iterator[Entry], count: int) -> Iterator[tuple[float, Entry]]:
-    return (((number + 0.5) / count, entry) for number, entry in enumerate(entries))
+def _schedule(count: int, phase: float, rank: int, n: int) -> Iterator[tuple[float, int, bool, int]]:
+    """When each message of part `n` is due, from 0 to 1. The last turn takes whatever the count missed."""
+    return (((turn + phase) / count, rank, turn == count - 1, n) for turn in range(count))
 
 
 def open_source(

@@ -30,7 +30,7 @@ def table_part(path: str, label: str | None, options: TableOptions) -> Part:
         lines = count_lines(path, options.encoding)
         return lines and lines - (suffix(path) not in JSON_SUFFIXES)
 
-    def read(known: Known) -> Iterator[Entry]:
+    def read(known: Known, scramble: bool) -> Iterator[Entry]:
         for entry in _read(path, options, known):
             if label is not None and isinstance(entry, Message):
                 entry.label = label

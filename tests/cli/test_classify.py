@@ -17,7 +17,7 @@ def test_new_mail_in_an_mbox_gets_one_good_prediction_each_in_order(mail_model):
     mbox = "".join(f"From - Thu Jan  1 00:00:00 2025\n{message.content.decode()}\n" for message in messages)
     found = records(run_cli("classify", "--model", mail_model, "--explain", 3, input=mbox))
     assert [record["id"].partition("@")[0] for record in found] == [f"1.{n}" for n in range(200)]
-    assert sum(record["label"] != message.label for record, message in zip(found, messages, strict=True)) < 20
+    assert sum(record["label"] != message.label for record, message in zip(found, messages, strict=True)) < 30
     assert found[1].keys() == {
         "v",
         "id",

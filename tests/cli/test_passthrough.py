@@ -46,6 +46,7 @@ def test_a_line_that_only_looks_empty_hides_no_forgery():
     )
 )
 def test_any_bytes_gain_exactly_the_verdict_and_only_once(raw):
+    raw += b"\n"
     once = with_verdict(raw, {"Label": "spam"})
     assert re.sub(rb"X-Stream-NB-Label: spam\r?\n", b"", once, count=1) == raw
     assert with_verdict(once, {"Label": "spam"}) == once

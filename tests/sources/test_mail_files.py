@@ -150,9 +150,26 @@ def test_labelled_folders_are_interleaved_in_proportion_whatever_their_order(tmp
     arguments = [f"spam={tmp_path}/a", f"ham={tmp_path}/b", f"ham={tmp_path}/c"]
     messages = list(open_source(arguments))
     assert messages == list(open_source(arguments[::-1]))
-    assert [message.label for message in messages] == ["ham", "ham", "spam", "ham"] * 10
-    in_order = open_source(arguments).read(interleave=False)
+    assert "".join(message.origin[-4] for message in messages) == "babc" * 10
+    scrambled = [message.origin for message in open_source(arguments).read(order="scrambled")]
+    assert "".join(origin[-4] for origin in scrambled) == "babc" * 10
+    assert scrambled != [m.origin for m in messages] and sorted(scrambled) == sorted(
+        m.origin for m in messages
+    )
+    in_order = open_source(arguments).read(order="given")
     assert [message.label for message in in_order] == ["spam"] * 10 + ["ham"] * 30
+
+
+def test_single_mails_are_interleaved_too(tmp_path):
+    arguments = [f"{label}={write(tmp_path / f'{label}{n}', MAILS[0])}" for label in "ab" for n in range(5)]
+    assert "".join(message.label for message in open_source(arguments)) == "ab" * 5
+
+
+def test_an_mbox_that_was_counted_as_one_mail_is_still_read_whole(tmp_path):
+    write(tmp_path / "a/Inbox", as_mbox(MAILS))
+    assert sorted(digests(f"a={tmp_path}/a", f"b={write(tmp_path / 'b', MAILS[0])}")) == sorted(
+        [*DIGESTS, DIGESTS[0]]
+    )
 
 
 @pytest.mark.parametrize(
