@@ -7,7 +7,7 @@ from unicodedata import ucd_3_2_0 as unicode  # Frozen, so that every Python giv
 _FOREIGN = re.compile(r"([^\0-\x7f]+)")
 # A run is taken in pieces, since ordering combining marks takes quadratic time.
 _PIECE = re.compile(r".{1,64}", re.S)
-_ZERO_WIDTH = re.compile(
+ZERO_WIDTH = re.compile(
     "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164"
     "\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e0fff]+"
 )
@@ -45,7 +45,7 @@ def normalise(text: str) -> str:
 
 def _fold(run: str, among_latin: bool, mostly_latin: bool) -> str:
     """One run of characters outside ASCII, after the character before it, which an accent may belong to."""
-    run = "".join(unicode.normalize("NFKC", piece) for piece in _PIECE.findall(_ZERO_WIDTH.sub("", run)))
+    run = "".join(unicode.normalize("NFKC", piece) for piece in _PIECE.findall(ZERO_WIDTH.sub("", run)))
     latin = run.translate(_LOOK_ALIKES)
     return "".join(map(_character, latin if among_latin or (mostly_latin and latin.isascii()) else run))
 

@@ -2,10 +2,11 @@
 
 import binascii
 import re
+from bisect import bisect
+from collections.abc import Callable, Iterable
 from itertools import islice, pairwise
 
 _MAX_STRETCHES = 10_000  # Ten times the parts a mail may have: rules and signatures also open with `--`.
-_LONGEST_LINE = 1000  # RFC 5322
 
 _BOUNDARY_LINE = re.compile(rb"\n--")
 _TRANSFER_ENCODING = re.compile(rb"^(content-transfer-encoding):", re.I | re.M)
@@ -17,30 +18,34 @@ _MULTIPART = re.compile(
 _BASE64_RUN = re.compile(rb"[A-Za-z0-9+/]+")
 
 
-def abridged(raw: bytes, start: int, size: int) -> bytes:
-    """About `size` bytes of `raw[start:]`: the opening of every part, so that text after an attachment stays."""
-    lines = islice(_BOUNDARY_LINE.finditer(raw, start), _MAX_STRETCHES)
-    stretches = list(pairwise([start, *(line.start() for line in lines), len(raw)]))
+def abridged(pieces: Callable[[], Iterable[bytes]], size: int) -> bytes:
+    """At most `size` bytes of a mail: the opening of every part, so that text after an attachment stays.
+
+    `pieces` gives the mail cut before line ends, and is gone through twice.
+    """
+    edges, length = [0], 0
+    for piece in pieces():
+        lines = islice(_BOUNDARY_LINE.finditer(piece), _MAX_STRETCHES - len(edges))
+        edges += [length + line.start() for line in lines]
+        length += len(piece)
+    stretches = list(pairwise([*edges, length]))
     share = size
     while sum(min(end - begin, share) for begin, end in stretches) > size:
         share = share * 3 // 4
-    return b"".join(raw[begin : _cut(raw, begin, end, share)] for begin, end in stretches)
-
-
-def _cut(raw: bytes, begin: int, end: int, share: int) -> int:
-    if end - begin <= share:
-        return end
-    line_end = raw.rfind(b"\n", max(begin + 1, begin + share - _LONGEST_LINE), begin + share)
-    return line_end if line_end > 0 else begin + share
+    kept, start = [], 0
+    for piece in pieces():
+        for begin, end in stretches[bisect(edges, start) - 1 : bisect(edges, start + len(piece))]:
+            kept.append(piece[max(begin - start, 0) : max(min(end, begin + share) - start, 0)])
+        start += len(piece)
+    return b"".join(kept)
 
 
 def mended(raw: bytes) -> bytes:
-    """The mail with plain line ends, empty multiparts as text, and transfer encodings left to the caller.
+    """The mail with empty multiparts as text, and with transfer encodings left to the caller.
 
     A space before its colon hides Content-Transfer-Encoding from the parser, whose decoders give up on
     a whole part for one bad byte. `decode_leniently` takes their place.
     """
-    raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
     def as_text_unless_divided(header: re.Match[bytes]) -> bytes:
         boundary = header[2] or header[3]

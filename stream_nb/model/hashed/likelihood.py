@@ -1,109 +1,271 @@
-"""The mail likelihood."""
+"""Naive Bayes for mail, by discriminative frequency estimation (Su, Zhang, Ling and Matwin, 2008).
+
+A mail is counted with a weight that is the model's error on it, so what is known already adds little.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 
-from stream_nb.model.hashed.portable import LOG_UNIT, fixed_log, softmax
-from stream_nb.model.hashed.table import Table
-from stream_nb.model.hashed.tokens import FIELDS, ROW_BITS, HashedTokens
+from stream_nb.model.fading import faded, step_at
+from stream_nb.model.hashed.evidence import Floats, field_sums, lags, token_evidence
+from stream_nb.model.hashed.portable import softmax
+from stream_nb.model.hashed.rehearsal import Kept, Rehearsal
+from stream_nb.model.hashed.table import MAX_CELLS, Rows, Table
+from stream_nb.model.hashed.tokens import ROW_BITS, Field, HashedTokens
+from stream_nb.model.hashed.weights import Weights
+from stream_nb.model.settings import Settings
 
-UNIT = 1 << 10
+UNIT = 1 << 10  # Counts are integers in this part of a mail, so that reverting them is exact.
+
+_MARGIN = 3.5  # The lead in log odds at which a mail's weight is down to a half.
+_LEAST_ERROR = 0.004  # Less is not counted: it would fill the table and change nothing.
+# A short mail has few tokens to carry its lesson, so weighs more: sqrt(500 / (tokens + 20)).
+_USUAL_TOKENS, _EXTRA_TOKENS = 500, 20
+# One correction is enough: a mistake is counted half again until it is this probable, within reason.
+_CONVINCED, _MAX_REPEATS = 0.8, 8
+_MAX_TOTAL = 1 << 27  # Here all counts are halved, well before one can overflow.
+_LEAST_ALPHA = 1e-6
+_STEPS = 8  # Of the fading clock in one half-life.
+_CHUNK_CELLS = 1 << 15  # Scoring this many counts at once keeps them in the processor's cache.
+_WEIGHT_BITS = 24  # A receipt is the number of halvings so far, then the weight.
+_SPARE = np.zeros(1, np.uint32)
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 40)]
+
+
+class _State(msgspec.Struct, array_like=True):
+    """All but the table."""
+
+    totals: list[_Count]  # By class: the weights of its mails, without their factor for length.
+    weights: Weights
+    rehearsal: Rehearsal
+    halvings: _Count = 0
+    step: int | None = None  # Of the fading clock.
+
+
+class _Scored(NamedTuple):
+    mail: HashedTokens
+    rows: Rows
+    sums: Floats
+    lags: Floats
+    scores: list[float]
 
 
 class MailLikelihood:
-    def __init__(self, settings) -> None:
-        self._alpha = max(settings.alpha, 1e-6)
-        self._plain = settings.preset != "mail"
-        self._table = Table()
-        self._totals = []
-        self._weights = [0.3] * FIELDS
-        self._squares = [1e-6] * FIELDS
+    """Classes are positions. Presets other than `mail` count every mail once and fit no weights."""
 
-    def add_class(self):
-        self._table.add_class()
-        self._totals.append(0)
-
-    def remove_class(self, c):
-        self._table.remove_class(c)
-        del self._totals[c]
-
-    def _evidence(self, mail):
-        whole = sum(self._totals) + UNIT * max(2, len(self._totals))
-        scale = np.array(
-            [[whole / (self._alpha * UNIT * (total + UNIT))] for total in self._totals], np.float32
-        )
-        return fixed_log(
-            self._table.counts(self._table.rows_of(mail.ids)).astype(np.float32) * scale + np.float32(1)
+    def __init__(self, settings: Settings) -> None:
+        self.table = Table()
+        self._state = _State([], Weights(), Rehearsal())
+        self._alpha = max(settings.alpha, _LEAST_ALPHA)
+        self._half_life = settings.half_life
+        self._discriminative = settings.preset == "mail"
+        self._unit = float(UNIT)
+        self._last: _Scored | None = (
+            None  # Spares a mail that is predicted and then learned a second scoring.
         )
 
-    def _fields(self, mail):
-        bounds = mail.field_bounds()
-        sizes = np.diff(bounds)
-        present = sizes.nonzero()[0]
-        sums = np.add.reduceat(self._evidence(mail), bounds[present], axis=1, dtype=np.int64)
-        return present.tolist(), (sums / (np.sqrt(sizes[present] + 1) * LOG_UNIT)).tolist()
+    def add_class(self) -> None:
+        self._last = None
+        self._state.totals.append(0)
+        for part in self.table, self._state.weights, self._state.rehearsal:
+            part.add_class()
 
-    def _scores(self, fields, sums):
-        return [math.fsum(self._weights[f] * x for f, x in zip(fields, row)) for row in sums]
+    def remove_class(self, c: int) -> None:
+        self._last = None
+        del self._state.totals[c]
+        for part in self.table, self._state.weights, self._state.rehearsal:
+            part.remove_class(c)
 
-    def log_terms(self, mails: Sequence[HashedTokens]):
-        return [self._scores(*self._fields(mail)) for mail in mails]
+    def log_terms(self, mails: Sequence[HashedTokens]) -> list[list[float]]:
+        """Log odds by mail and class."""
+        if len(mails) == 1:
+            return [list(self._score(mails[0]).scores)]
+        scores: list[list[float]] = []
+        start = cells = 0
+        for end, mail in enumerate(mails, 1):
+            cells += len(mail.ids) * len(self._state.totals)
+            if cells > _CHUNK_CELLS or end == len(mails):
+                chunk = mails[start:end]
+                scores += self._state.weights.scores(lags(field_sums(self._evidence(chunk)[1], chunk)[0]))
+                start, cells = end, 0
+        return scores
 
-    def update(self, mail, c):
-        weight = UNIT
-        if not self._plain:
-            fields, sums = self._fields(mail)
-            p = softmax(self._scores(fields, sums) + [0.0] * (len(sums) == 1))
-            weight = int((1 - p[c]) * UNIT)
-            for at, f in enumerate(fields if len(sums) > 1 else []):
-                g = sums[c][at] - math.fsum(q * row[at] for q, row in zip(p, sums))
-                self._squares[f] += g * g
-                self._weights[f] = max(0.01, self._weights[f] + 0.03 * g / math.sqrt(self._squares[f]))
-        self._count(mail, c, weight)
-        return weight
+    def update(self, mail: HashedTokens, c: int) -> int:
+        """Count a mail. Returns the receipt that `revert` needs."""
+        if self._discriminative:
+            weight = self._learn(mail, c)
+        else:
+            self._reweigh(mail, c, 0, weight := int(self._unit))
+        receipt = self._state.halvings << _WEIGHT_BITS | weight
+        if sum(self._state.totals) > _MAX_TOTAL:
+            self._halve(1)
+        return receipt
 
-    def _count(self, mail, c, weight):
-        if weight:
-            self._table.add(self._table.rows_of(mail.ids), c, weight)
-            self._totals[c] = max(0, self._totals[c] + weight)
-
-    def revert(self, mail, c, receipt):
-        self._count(mail, c, -(UNIT if receipt is None else receipt))
-
-    def advance(self, time):
-        pass
-
-    def merge(self, other, positions):
-        self._table.merge(other._table, positions)
-        for total, c in zip(other._totals, positions):
-            self._totals[c] += total
-
-    def explain(self, mail, c, rival):
-        evidence = self._evidence(mail)
-        scale = np.array(self._weights) / np.sqrt(np.diff(mail.field_bounds()) + 1) / LOG_UNIT
-        return list(
-            zip(mail.ids.tolist(), ((evidence[c] - evidence[rival]) * scale[mail.ids >> ROW_BITS]).tolist())
+    def revert(self, mail: HashedTokens, c: int, receipt: int | None) -> None:
+        """Exact, but for less than one part in `UNIT` of a mail for each halving since."""
+        halvings, weight = (
+            (self._state.halvings, UNIT) if receipt is None else divmod(receipt, 1 << _WEIGHT_BITS)
         )
+        weight >>= max(0, self._state.halvings - halvings)
+        self._reweigh(mail, c, self._state.rehearsal.withdraw(mail, c, weight), 0)
 
-    def checksum(self):
-        return msgspec.msgpack.encode(
-            [self._table.rows, self._totals, self._weights, self._squares, self._table.fingerprints]
-        )
+    def advance(self, time: float) -> None:
+        """Within a half-life new mails weigh ever more; at its end all counts are halved."""
+        assert self._half_life
+        before, step = self._state.step, step_at(time, self._half_life)
+        if before is None or step > before:
+            self._set_step(step)
+            if before is not None and (times := step // _STEPS - before // _STEPS):
+                self._halve(times)
 
-    def describe(self):
-        return {"rows": self._table.rows, "field_weights": self._weights}
+    def merge(self, other: "MailLikelihood", positions: list[int]) -> None:
+        """Add the other's counts, its class i to class `positions[i]`. Its receipts hold here too."""
+        own, theirs = self._state, other._state
+        if theirs.halvings > own.halvings:
+            self._halve(theirs.halvings - own.halvings)
+        behind = min(own.halvings - theirs.halvings, 31)
+        lessons = sum(theirs.rehearsal.lessons)
+        own.weights.merge(theirs.weights, positions, lessons / max(1, lessons + sum(own.rehearsal.lessons)))
+        self.table.merge(other.table, positions, behind)
+        for k, c in enumerate(positions):
+            own.totals[c] += theirs.totals[k] >> behind
+            own.rehearsal.lessons[c] += theirs.rehearsal.lessons[k]
+            own.rehearsal.samples[c] += [
+                Kept(kept.tokens, kept.learned >> behind, kept.weight >> behind)
+                for kept in theirs.rehearsal.samples[k]
+            ]
+        self._last = None
+
+    def explain(self, mail: HashedTokens, c: int, rival: int) -> list[tuple[int, float]]:
+        """Each token's part in the log odds of class c against its rival. The classes' biases are the rest."""
+        evidence = self._evidence([mail])[1]
+        sums, factors = field_sums(evidence, [mail])
+        behind = lags(sums)
+        lead, raw_lead = behind[c, 0] - behind[rival, 0], sums[c, 0] - sums[rival, 0]
+        damping = np.divide(lead, raw_lead, out=np.ones_like(lead), where=raw_lead != 0)
+        scales = factors[0] * damping * self._state.weights.fields
+        parts = (evidence[c] - evidence[rival])[:-1] * scales[mail.ids >> ROW_BITS]
+        return list(zip(mail.ids.tolist(), parts.tolist(), strict=True))
+
+    def checksum(self) -> bytes:
+        state = self.table.rows, self.table.fingerprints, self._state
+        return xxhash.xxh3_128_digest(msgspec.msgpack.encode(state))
+
+    def describe(self) -> dict[str, Any]:
+        weights = self._state.weights
+        return {
+            "rows": self.table.rows,
+            "rows_used": [self.table.rows_used(c) for c in range(len(weights.biases))],
+            "field_weights": {field.name.lower(): weights.fields[field] for field in Field},
+            "biases": list(weights.biases),
+        }
 
     def dump(self) -> Iterator[bytes]:
-        yield self.checksum()
-        yield from self._table.dump()
+        yield msgspec.msgpack.encode((self.table.rows, self._state))
+        yield from self.table.dump()
 
     @classmethod
-    def load(cls, settings, classes, pieces):
+    def load(cls, settings: Settings, classes: int, pieces: Iterator[bytes]) -> "MailLikelihood":
+        """The inverse of `dump`. Raises ValueError on anything else."""
         self = cls(settings)
-        self._table.rows, self._totals, self._weights, self._squares, _ = msgspec.msgpack.decode(next(pieces))
+        rows, state = msgspec.msgpack.decode(next(pieces, b""), type=tuple[int, _State])
+        sizes = {len(state.totals), len(state.rehearsal.samples), len(state.rehearsal.lessons)}
+        sound_rows = rows in [1 << bits for bits in range(8, ROW_BITS + 1)] and rows * classes <= MAX_CELLS
+        if not sound_rows or sizes != {classes} or not state.weights.fits(classes):
+            raise ValueError("the mail model does not fit its classes")
+        self.table, self._state = Table(rows), state
+        self._set_step(state.step)
         for _ in range(classes):
-            self._table.load_class(pieces)
+            self.table.load_class(pieces)
         return self
+
+    def _evidence(self, mails: Sequence[HashedTokens]) -> tuple[Rows, NDArray[np.int32]]:
+        rows = self.table.rows_of(np.concatenate([*[mail.ids for mail in mails], _SPARE]))
+        return rows[:-1], token_evidence(self.table.counts(rows), self._state.totals, self._unit, self._alpha)
+
+    def _score(self, mail: HashedTokens) -> _Scored:
+        scored = self._last
+        if scored is None or scored.mail is not mail:
+            rows, evidence = self._evidence([mail])
+            sums = field_sums(evidence, [mail])[0]
+            behind = lags(sums)
+            self._last = scored = _Scored(mail, rows, sums, behind, self._state.weights.scores(behind)[0])
+        return scored
+
+    def _learn(self, mail: HashedTokens, c: int) -> int:
+        rehearsal = self._state.rehearsal
+        unopposed, due = rehearsal.note(c)
+        weight = self._count_error(mail, c, fit=not unopposed)
+        step = weight // 2
+        for _ in range(_MAX_REPEATS if weight > self._unit * _length_factor(mail) * 0.99 else 0):
+            if softmax(self._score(mail).scores)[c] > _CONVINCED:
+                break
+            self._reweigh(mail, c, weight, weight := weight + step)
+        if due:
+            self._rehearse(*due)
+        self._restore(rehearsal.offer(mail, c, weight))
+        return weight
+
+    def _count_error(self, mail: HashedTokens, c: int, fit: bool) -> int:
+        """Count a mail by how far it is from a safe lead, and fit the weights to it. Returns its weight."""
+        scored = self._score(mail)
+        scores, weights = list(scored.scores), self._state.weights
+        if len(scores) == 1:  # A lone class is never wrong, so it is weighed against an empty rival.
+            both = lags(np.concatenate([scored.sums, np.zeros_like(scored.sums)]))
+            scores = [math.fsum((row[0] * weights.fields).tolist()) for row in both]
+        scores[c] -= _MARGIN
+        error = 1 - softmax(scores)[c]
+        if error < _LEAST_ERROR:
+            return 0
+        weight = int(error * self._unit * _length_factor(mail))
+        self._reweigh(mail, c, 0, weight)
+        if fit and len(scored.scores) > 1:
+            weights.update(scored.lags[:, 0], softmax(scored.scores), c)
+        self._last = None
+        return weight
+
+    def _rehearse(self, c: int, kept: Kept) -> None:
+        """Take a mail out and learn it afresh: scored with its own counts in, it would never look wrong."""
+        mail = HashedTokens.from_bytes(kept.tokens)
+        self._reweigh(mail, c, kept.weight, 0)
+        kept.weight = self._count_error(mail, c, fit=True)
+
+    def _restore(self, leaving: list[tuple[int, Kept]]) -> None:
+        for c, kept in leaving:
+            if kept.weight != kept.learned:
+                self._reweigh(HashedTokens.from_bytes(kept.tokens), c, kept.weight, kept.learned)
+
+    def _reweigh(self, mail: HashedTokens, c: int, old: int, new: int) -> None:
+        """Change the weight with which a mail is counted."""
+        if new != old:
+            last, self._last = self._last, None
+            self.table.add(
+                last.rows if last and last.mail is mail else self.table.rows_of(mail.ids), c, new - old
+            )
+            factor, totals = _length_factor(mail), self._state.totals
+            totals[c] = max(0, totals[c] + math.ceil(new / factor) - math.ceil(old / factor))
+
+    def _set_step(self, step: int | None) -> None:
+        self._state.step = step
+        self._unit = UNIT / faded((step or 0) % _STEPS)
+        self._last = None
+
+    def _halve(self, times: int) -> None:
+        """The sample starts afresh, so that rehearsal cannot bring back what has faded."""
+        state, times = self._state, min(times, 31)
+        self._restore(state.rehearsal.trim(0))
+        self.table.halve(times)
+        state.totals = [total >> times for total in state.totals]
+        state.halvings += times
+        self._last = None
+
+
+def _length_factor(mail: HashedTokens) -> float:
+    return math.sqrt(_USUAL_TOKENS / (len(mail.ids) + _EXTRA_TOKENS))

@@ -10,8 +10,9 @@ from stream_nb.model.hashed.tokens import ROW_BITS, Ids
 MAX_CELLS = 1 << 27  # 512 MiB. Past 32 classes the rows are folded in half as often as it takes.
 _BLOCK_ROWS = 1 << 18  # Whole-table work goes block by block, to need little memory of its own.
 _WRAP = (1 << 64) - 1
+_SPREAD, _SHIFT, _ODD = np.array([0x9E3779B97F4A7C15, 29, 1], np.uint64)
 
-Column = NDArray[np.int32]
+Counts = NDArray[np.int32]
 Rows = NDArray[np.intp]
 
 
@@ -20,7 +21,7 @@ class Table:
 
     def __init__(self, rows: int = 1 << ROW_BITS) -> None:
         self.rows = rows
-        self.columns: list[Column] = []
+        self.columns: list[Counts] = []
         self.fingerprints: list[int] = []  # Of each column: linear in its counts, so cheap to keep current.
 
     def add_class(self) -> None:
@@ -35,7 +36,7 @@ class Table:
     def rows_of(self, ids: Ids) -> Rows:
         return np.bitwise_and(ids, self.rows - 1, dtype=np.intp)
 
-    def counts(self, rows: Rows) -> Column:
+    def counts(self, rows: Rows) -> Counts:
         """The counts by class, then by row."""
         counts = np.empty((len(self.columns), len(rows)), np.int32)
         for column, out in zip(self.columns, counts, strict=True):
@@ -52,11 +53,12 @@ class Table:
             self.fingerprints[c] = (self.fingerprints[c] - _fingerprint(short, column[short])) & _WRAP
             column[short] = 0
 
-    def merge(self, other: "Table", positions: list[int]) -> None:
+    def merge(self, other: "Table", positions: list[int], halvings: int) -> None:
+        """Add the other's counts, divided by 2^halvings, to the classes at `positions`."""
         while self.rows > other.rows:
             self.fold()
         for column, c in zip(other.columns, positions, strict=True):
-            self.columns[c] += column.reshape(-1, self.rows).sum(axis=0, dtype=np.int32)
+            self.columns[c] += column.reshape(-1, self.rows).sum(axis=0, dtype=np.int32) >> halvings
             self._refresh(c)
 
     def fold(self) -> None:
@@ -70,7 +72,7 @@ class Table:
         """Divide every count by 2^times, rounding down, so that faint rows empty."""
         for c, column in enumerate(self.columns):
             for rows in _used_rows(column):
-                column[rows] >>= min(times, 31)
+                column[rows] >>= times
             self._refresh(c)
 
     def rows_used(self, c: int) -> int:
@@ -95,7 +97,7 @@ class Table:
                 np.unpackbits(np.frombuffer(piece, np.uint8, size // 8)).view(np.bool_).nonzero()[0] + start
             )
             counts = np.frombuffer(piece, "<i4", offset=size // 8)
-            if len(counts) != len(rows) or (counts < 0).any():
+            if len(counts) != len(rows):
                 raise ValueError("the token counts are damaged")
             column[rows] = counts
             fingerprint += _fingerprint(rows, counts)
@@ -107,16 +109,19 @@ class Table:
         self.fingerprints[c] = sum(_fingerprint(rows, column[rows]) for rows in _used_rows(column)) & _WRAP
 
 
-def _used_rows(column: Column) -> Iterator[Rows]:
+def _used_rows(column: Counts) -> Iterator[Rows]:
     for start in range(0, len(column), _BLOCK_ROWS):
         yield (column[start : start + _BLOCK_ROWS] != 0).nonzero()[0] + start
 
 
 def _spread(rows: Rows) -> NDArray[np.uint64]:
-    spread = (rows.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
-    spread ^= spread >> np.uint64(29)
+    """An odd number for each row, with no linear relation between them."""
+    spread = rows.astype(np.uint64)
+    spread *= _SPREAD
+    spread ^= spread >> _SHIFT
+    spread |= _ODD
     return spread
 
 
-def _fingerprint(rows: Rows, counts: Column) -> int:
+def _fingerprint(rows: Rows, counts: Counts) -> int:
     return int((_spread(rows) * counts.astype(np.uint64)).sum())

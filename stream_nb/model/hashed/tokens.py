@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +11,28 @@ from stream_nb.errors import InputError
 
 FEATURE_VERSION = 1  # How text becomes ids. Counts cannot be migrated, so a released version never changes.
 ROW_BITS = 22  # Fewer rows cost accuracy with many classes; each class takes 4 bytes a row.
-FIELDS = 16
 ID_BITS = 26  # An id is its field (4 bits), then its row.
-MAX_TOKENS = 1 << 17  # Above what the tokeniser can yield for one mail.
+MAX_TOKENS = 1 << 18  # Above what the tokeniser can yield for one mail.
+
+
+class Field(IntEnum):
+    """The kinds of token. Each is summed apart and has a weight of its own."""
+
+    SUBJECT = 0
+    SENDER = 1
+    RECEIVED = 2
+    HEADERS = 3  # All the others.
+    WORDS = 4
+    PAIRS = 5
+    MARKUP = 6
+    SPELLING = 7  # Runs of four bytes in the subject and the first lines.
+    OPENING = 8  # The words there.
+    SHAPES = 9
+    SIZE = 10
+    HEADER_SPELLING = 11
+
+
+FIELDS = len(Field)
 
 _HEAD = struct.Struct("<BI")  # feature version, number of ids
 _LOW_BITS = 16
@@ -78,6 +98,6 @@ class HashedTokens:
             raise damaged
         ids = (marks - np.arange(count)).astype(np.uint32) << _LOW_BITS
         ids |= np.frombuffer(data, "<u2", count, _HEAD.size)
-        if count and (ids[-1] >> ID_BITS or (ids[1:] <= ids[:-1]).any()):
+        if count and (ids[-1] >= _FIELD_STARTS[-1] or (ids[1:] <= ids[:-1]).any()):
             raise damaged
         return cls(ids)

@@ -1,0 +1,94 @@
+"""How much each field is trusted, and each class's bias. Both follow the log loss, by AdaGrad."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from stream_nb.model.hashed.evidence import Floats
+from stream_nb.model.hashed.portable import ordered_sum
+from stream_nb.model.hashed.tokens import FIELDS, Field
+
+# About where they settle on mail. Fields that repeat the words of another start low.
+_FIRST_WEIGHTS = {
+    Field.SUBJECT: 0.55,
+    Field.SENDER: 0.4,
+    Field.RECEIVED: 1.0,
+    Field.HEADERS: 0.8,
+    Field.WORDS: 1.8,
+    Field.PAIRS: 1.1,
+    Field.MARKUP: 1.0,
+    Field.SPELLING: 0.55,
+    Field.OPENING: 0.4,
+    Field.SHAPES: 0.8,
+    Field.SIZE: 0.8,
+    Field.HEADER_SPELLING: 1.2,
+}
+_WEIGHT_RATE = 0.16  # A step is at most this part of the weight, which so stays positive.
+_LEAST_WEIGHT, _MOST_WEIGHT = 0.02, 100.0  # From within these a weight can come back.
+_MAX_SLOPE = 2.0  # So that one wrong label cannot discredit a field.
+_BIAS_RATE = 0.4
+# Where the sums of squared slopes start, so that the first few mails take small steps.
+_FIRST_FIELD_SQUARES, _FIRST_BIAS_SQUARES = 1.5, 11.0
+_MEMORY = 2000  # Those sums fade over this many errors, so that an old model still adapts.
+_SETTLED = 1e-3  # A smaller error has no slope worth the time.
+
+
+class Weights(msgspec.Struct, array_like=True):
+    """These few numbers are not counts, and unlearning a mail does not revert them."""
+
+    fields: list[float] = msgspec.field(default_factory=lambda: [_FIRST_WEIGHTS[field] for field in Field])
+    field_squares: list[float] = msgspec.field(default_factory=lambda: [_FIRST_FIELD_SQUARES] * FIELDS)
+    biases: list[float] = []
+    bias_squares: list[float] = []
+
+    def add_class(self) -> None:
+        self.biases.append(0.0)
+        self.bias_squares.append(_FIRST_BIAS_SQUARES)
+
+    def remove_class(self, c: int) -> None:
+        del self.biases[c], self.bias_squares[c]
+
+    def fits(self, classes: int) -> bool:
+        """Whether these could be the weights of a model with that many classes."""
+        positive = [*self.fields, *self.field_squares, *self.bias_squares]
+        return (
+            len(self.fields) == len(self.field_squares) == FIELDS
+            and len(self.biases) == len(self.bias_squares) == classes
+            and all(abs(value) < 1e12 for value in positive + self.biases)
+            and min(positive) > 0
+        )
+
+    def scores(self, lags: Floats) -> list[list[float]]:
+        """By mail and class, from lags by class, mail and field."""
+        scores: list[list[float]] = (ordered_sum(lags * self.fields).T + self.biases).tolist()
+        return scores
+
+    def update(self, lags: Floats, probabilities: list[float], c: int) -> None:
+        """One step toward class c, from one mail's lags by class and field."""
+        errors = [-p for p in probabilities]
+        errors[c] += 1
+        if errors[c] < _SETTLED:
+            return
+        kept = 1 - errors[c] / _MEMORY
+        slopes = ordered_sum(lags.T * np.array(errors)).clip(-_MAX_SLOPE, _MAX_SLOPE).tolist()
+        for f, slope in enumerate(slopes):
+            self.field_squares[f] = squares = max(
+                _FIRST_FIELD_SQUARES, self.field_squares[f] * kept + slope * slope
+            )
+            weight = self.fields[f] * (1 + _WEIGHT_RATE * slope / math.sqrt(squares))
+            self.fields[f] = min(max(weight, _LEAST_WEIGHT), _MOST_WEIGHT)
+        for k, error in enumerate(errors):
+            self.bias_squares[k] = squares = max(
+                _FIRST_BIAS_SQUARES, self.bias_squares[k] * kept + error * error
+            )
+            self.biases[k] += _BIAS_RATE * error / math.sqrt(squares)
+
+    def merge(self, other: "Weights", positions: list[int], share: float) -> None:
+        """Take `share` of the other's values and the rest of one's own."""
+        for f in range(FIELDS):
+            self.fields[f] += share * (other.fields[f] - self.fields[f])
+            self.field_squares[f] = max(self.field_squares[f], other.field_squares[f])
+        self.biases = [bias * (1 - share) for bias in self.biases]
+        for bias, c in zip(other.biases, positions, strict=True):
+            self.biases[c] += share * bias
