@@ -1,5 +1,7 @@
 """Running counts by key. Whole counts are exact in a float, so reverting them is exact too."""
 
+from typing import Generic, TypeVar
+
 import msgspec
 
 ROUNDING = 1e-9
@@ -7,8 +9,10 @@ ROUNDING = 1e-9
 FORGOTTEN = 2.0**-10
 """A count that has faded below this, as one message does in ten half-lives, is dropped."""
 
+K = TypeVar("K")
 
-class Counts(msgspec.Struct, array_like=True):
+
+class Counts(msgspec.Struct, Generic[K], array_like=True):
     """
     >>> counts = Counts()
     >>> counts.update("free", 2)
@@ -17,16 +21,16 @@ class Counts(msgspec.Struct, array_like=True):
     True
     """
 
-    of: dict[str, float] = msgspec.field(default_factory=dict)
+    of: dict[K, float] = msgspec.field(default_factory=dict)
     """Only positive counts are kept."""
     total: float = 0.0
 
-    def update(self, key: str, amount: float = 1.0) -> None:
+    def update(self, key: K, amount: float = 1.0) -> None:
         if amount:
             self.of[key] = self.of.get(key, 0.0) + amount
             self.total += amount
 
-    def revert(self, key: str, amount: float = 1.0) -> None:
+    def revert(self, key: K, amount: float = 1.0) -> None:
         count = self.of.get(key, 0.0)
         if count - amount > ROUNDING:
             self.of[key] = count - amount
@@ -34,7 +38,7 @@ class Counts(msgspec.Struct, array_like=True):
             amount = self.of.pop(key, 0.0)
         self.total = max(self.total - amount, ROUNDING) if self.of else 0.0
 
-    def merge(self, other: "Counts") -> None:
+    def merge(self, other: "Counts[K]") -> None:
         for key, count in other.of.items():
             self.update(key, count)
 

@@ -1,16 +1,23 @@
 """Naive Bayes itself: the classes, a likelihood for each feature, and the sum of their log terms."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
+
+import numpy as np
 
 from stream_nb.errors import InputError, SettingsError
 from stream_nb.model.classes import Classes
 from stream_nb.model.features import Features
 from stream_nb.model.hashed.likelihood import MailLikelihood
-from stream_nb.model.likelihoods.choice import AnyLikelihood
+from stream_nb.model.likelihoods.choice import AnyLikelihood, make
 from stream_nb.model.likelihoods.complement import Complement
 from stream_nb.model.limits import MAX_CLASSES, MAX_FEATURES
 from stream_nb.model.record import Record
 from stream_nb.model.settings import Settings
+
+_COLUMNS_FROM = 16
+"""From this many records with the same features, numpy on their columns is faster than Python on each."""
 
 
 class Evidence:
@@ -21,23 +28,25 @@ class Evidence:
         self.classes = Classes()
         self.likelihoods: dict[str, AnyLikelihood] = {}
         self.mail: MailLikelihood | None = None
+        self._complement_as_river = settings.preset == "river" and Complement.kind in settings.schema.values()
 
     def read(self, x: Features) -> Record:
         return Record(x, self.settings, self.likelihoods)
 
     def scores(self, records: Sequence[Record]) -> list[list[float]]:
         """log P(class) + Σ log P(value | class), by record and class, up to a constant for each record."""
-        mails = [record.mail for record in records if record.mail is not None]
-        mail_terms = iter(self.mail.log_terms(mails) if self.mail and mails else ())
-        prior, known = self.classes.log_prior(), self.likelihoods
-        scores = []
-        for record in records:
-            terms = [known[name].log_terms(value) for name, value in record.values.items() if name in known]
-            if self.mail and record.mail is not None:
-                terms.append(next(mail_terms))
-            if not terms or self._uses_prior(record):
-                terms.append(prior)
-            scores.append(list(map(sum, zip(*terms, strict=True))))
+        scores = self._starts(records)
+        alike: dict[tuple[str, ...], list[int]] = {}
+        for i, record in enumerate(records if self.likelihoods else ()):
+            alike.setdefault(tuple(record.values), []).append(i)
+        for names, rows in alike.items():
+            if len(rows) < _COLUMNS_FROM:
+                for i in rows:
+                    scores[i] = self._add_row(scores[i], records[i])
+            else:
+                sums = self._add_columns([scores[i] for i in rows], names, [records[i] for i in rows])
+                for i, row in zip(rows, sums, strict=True):
+                    scores[i] = row
         return scores
 
     def weights(
@@ -97,7 +106,7 @@ class Evidence:
             self.classes.update(c, messages, weight)
         for name, theirs in other.likelihoods.items():
             if name not in self.likelihoods:
-                self._adopt(name, theirs.blank())
+                self._adopt(name, make(type(theirs), self.settings, name))
             self.likelihoods[name].records += theirs.records
             self.likelihoods[name].merge(theirs, positions)
         if other.mail:
@@ -109,8 +118,33 @@ class Evidence:
         for likelihood in self.likelihoods.values():
             likelihood.fade(factor)
 
+    def _starts(self, records: Sequence[Record]) -> list[list[float]]:
+        """The prior, and the terms of the record's mail."""
+        prior = self.classes.log_prior()
+        starts = [prior if self._uses_prior(record) else [0.0] * len(prior) for record in records]
+        mails = {i: record.mail for i, record in enumerate(records) if record.mail is not None}
+        if self.mail and mails:
+            for i, terms in zip(mails, self.mail.log_terms(list(mails.values())), strict=True):
+                starts[i] = list(map(operator.add, starts[i], terms))
+        return starts
+
+    def _add_row(self, start: list[float], record: Record) -> list[float]:
+        known = self.likelihoods
+        terms = [known[name].log_terms(value) for name, value in record.values.items() if name in known]
+        return [sum(column) for column in zip(start, *terms, strict=True)]
+
+    def _add_columns(
+        self, starts: list[list[float]], names: Sequence[str], records: Sequence[Record]
+    ) -> list[list[float]]:
+        sums = np.array(starts)
+        columns = zip(*(record.values.values() for record in records), strict=True)
+        for name, column in zip(names, columns, strict=True):
+            if name in self.likelihoods:
+                sums += self.likelihoods[name].log_terms_many(column)
+        return cast("list[list[float]]", sums.tolist())
+
     def _uses_prior(self, record: Record) -> bool:
-        if self.settings.preset == "river":  # its ComplementNB has none
+        if self._complement_as_river:  # river's ComplementNB has none
             return not any(type(self.likelihoods.get(name)) is Complement for name in record.values)
         return record.mail is None or self.settings.preset != "mail"  # the mail weights have learned it
 

@@ -117,8 +117,10 @@ class Model:
         best, rival = heapq.nlargest(2, range(len(scores)), key=scores.__getitem__)
         if names is None:
             names = {} if record.mail is None else record.mail.names()
-        weights = (part for part in self.evidence.weights(record, best, rival, names) if part[1])
-        return heapq.nlargest(n, weights, key=lambda part: abs(part[1]))
+        weights: dict[str, float] = {}
+        for name, weight in self.evidence.weights(record, best, rival, names):
+            weights[name] = weights.get(name, 0.0) + weight  # several tokens can stand for one word
+        return heapq.nlargest(n, (part for part in weights.items() if part[1]), key=lambda part: abs(part[1]))
 
     def checksum(self) -> str:
         """Equal for models that have counted the same things. The version is no part of it."""

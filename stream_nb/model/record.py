@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb.errors import InputError
 from stream_nb.model.features import Features, encode_features
 from stream_nb.model.hashed.tokens import HashedTokens
-from stream_nb.model.likelihoods.choice import AnyLikelihood, choose
+from stream_nb.model.likelihoods.choice import AnyLikelihood, choose, make
 from stream_nb.model.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_NESTING
 from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
 from stream_nb.model.settings import Settings
@@ -44,12 +44,14 @@ class Record:
     def _read_mapping(self, mapping: Mapping[Any, Any], prefix: str, depth: int) -> None:
         if depth > MAX_NESTING:
             raise InputError(f"the record is nested more than {MAX_NESTING} deep", "limit")
+        known, values = self._known, self.values
         for key, value in mapping.items():
-            if not isinstance(key, str):
-                raise InputError("a feature's name must be a string", "bad-record")
-            name = prefix + key
-            if type(value) in _NUMBERS and name in self._known and self._counts is None:
-                self._read_value(name, value)  # the common case, which needs none of the sorting below
+            name = f"{prefix}{_checked(key)}" if prefix else key
+            if type(value) in _NUMBERS and name in known and name != OTHERS:
+                try:  # the common case, which needs no sorting out
+                    values[name] = known[name].parse(value)
+                except InputError as error:
+                    raise _about(name, error) from None
             else:
                 self._read_item(_checked(name), value, depth)
 
@@ -83,18 +85,24 @@ class Record:
         likelihood = self._known.get(name)
         if likelihood is None:
             self._check_size(len(self.values) + 1)
-            likelihood = self.new.setdefault(name, choose(self._settings, name, value))
+            likelihood = self.new[name] = make(choose(self._settings, name, value), self._settings, name)
         try:
             self.values[name] = likelihood.parse(value)
         except InputError as error:
-            raise InputError(f"feature {name!r} {error}", error.code) from None
+            raise _about(name, error) from None
 
     def _check_size(self, features: int) -> None:
         if features > MAX_FEATURES:
             raise InputError(f"the record has more than {MAX_FEATURES:,} features", "limit")
 
 
-def _checked(name: str) -> str:
+def _about(name: str, error: InputError) -> InputError:
+    return InputError(f"feature {name!r} {error}", error.code)
+
+
+def _checked(name: object) -> str:
+    if not isinstance(name, str):
+        raise InputError("a feature's name must be a string", "bad-record")
     if len(name) > MAX_NAME_LENGTH:
         raise InputError(f"a feature's name is longer than {MAX_NAME_LENGTH:,} characters", "limit")
     try:

@@ -16,14 +16,14 @@ PRESETS: tuple[str, ...] = get_args(Preset)
 FEATURE_VERSION = 1
 """How mail and text become tokens. Counts cannot be migrated, so a released version stays implemented."""
 
-_ALPHA = {"auto": 1.0, "mail": 0.3, "textbook": 1.0, "river": 1.0}
+_ALPHA = {"auto": 1.0, "mail": 0.5, "textbook": 1.0, "river": 1.0}
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Make them with `create`, which checks them.
 
     >>> Settings.create(preset="mail", alpha=None).alpha
-    0.3
+    0.5
     """
 
     preset: Preset = "auto"

@@ -5,6 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
 
 IMPOSSIBLE = -1e4
 """Stands for log 0. It gives probability 0, yet leaves a verdict when every class is ruled out."""
@@ -24,7 +28,7 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
 
     The fields are the state: they are saved and checksummed as they stand. Every worker must reach the
     same bits, so only the four basic operations and `sqrt` may feed them. Other attributes are caches,
-    built by `__post_init__`. Classes are known by their position.
+    built by `refresh`. Classes are known by their position.
     """
 
     kind: ClassVar[str]
@@ -38,7 +42,14 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
     stats: list[S] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
-        """Rebuild the caches."""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Rebuild what is derived from `stats`, after they have changed all at once."""
+
+    def parts(self) -> Sequence["Likelihood[Any, Any]"]:
+        """The likelihoods among its fields, which have the same classes and fade and merge with it."""
+        return ()
 
     def empty(self) -> S:
         """The statistic of a class that has seen nothing."""
@@ -51,6 +62,10 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
     def log_terms(self, value: V) -> Sequence[float]:
         """log P(value | class) for each class: finite, and up to a constant that all classes share."""
         raise NotImplementedError
+
+    def log_terms_many(self, values: Sequence[V]) -> Floats:
+        """`log_terms` by value and class. Override it only to apply the same formula to a whole column."""
+        return np.array([self.log_terms(value) for value in values])
 
     def update(self, value: V, c: int) -> None:
         raise NotImplementedError
@@ -66,24 +81,28 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
         """Add another's statistics. Its class i is this one's class `positions[i]`."""
         for c, stat in zip(positions, other.stats, strict=True):
             self.stats[c].merge(stat)
-        self.__post_init__()
+        for own, theirs in zip(self.parts(), other.parts(), strict=True):
+            own.merge(theirs, positions)
+        self.refresh()
 
     def fade(self, factor: float) -> None:
         for stat in self.stats:
             stat.fade(factor)
-        self.__post_init__()
-
-    def blank(self) -> Self:
-        """One like this that has seen nothing."""
-        return type(self)(alpha=self.alpha, river=self.river)
+        for part in self.parts():
+            part.fade(factor)
+        self.refresh()
 
     def add_classes(self, number: int) -> None:
         self.stats += [self.empty() for _ in range(number)]
-        self.__post_init__()
+        for part in self.parts():
+            part.add_classes(number)
+        self.refresh()
 
     def remove_class(self, c: int) -> None:
         del self.stats[c]
-        self.__post_init__()
+        for part in self.parts():
+            part.remove_class(c)
+        self.refresh()
 
     def evidence(self, name: str, value: V) -> Iterable[tuple[str, Sequence[float]]]:
         """The log terms, split into parts that a person can read."""
@@ -96,3 +115,16 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
 
 def log_ratio(numerator: float, denominator: float) -> float:
     return math.log(numerator) - math.log(denominator) if numerator > 0 else IMPOSSIBLE
+
+
+def log_lifts(counts: Sequence[float], totals: Sequence[float], smoothing: float) -> list[float]:
+    """For each class, log(observed / expected) of a value, where chance would share it out like `totals`.
+
+    Smoothing pulls the ratio toward 1. Laplace's pulls toward a uniform spread of values instead, which
+    favours small classes for every rare value and punishes them for every common one.
+
+    >>> log_lifts([99, 1], [990, 10], 1.0)
+    [0.0, 0.0]
+    """
+    rate = sum(counts) / (sum(totals) or 1.0)
+    return [math.log((n + smoothing) / (rate * total + smoothing)) for n, total in zip(counts, totals)]  # noqa: B905

@@ -27,7 +27,7 @@ class Bernoulli(Counting, kw_only=True):
     sizes: list[float] = msgspec.field(default_factory=list)
     """For each class, its records that had this feature."""
 
-    def __post_init__(self) -> None:
+    def refresh(self) -> None:
         self._tokens_by_count = [Counter(counts.of.values()) for counts in self.stats]
 
     def parse(self, value: object) -> Bag:

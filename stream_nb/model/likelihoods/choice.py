@@ -1,29 +1,51 @@
-"""Which likelihood a feature gets. A new likelihood is one file and one entry in `KINDS`."""
+"""Which likelihood a feature gets. A new one is a file, an entry here, and its name in `schema.RULES`."""
 
 from typing import Any
 
+from stream_nb.model.likelihoods.auto_number import AutoNumber
+from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.base import Likelihood
 from stream_nb.model.likelihoods.bernoulli import Bernoulli
+from stream_nb.model.likelihoods.binned import Binned
 from stream_nb.model.likelihoods.categorical import Categorical
 from stream_nb.model.likelihoods.complement import Complement
 from stream_nb.model.likelihoods.gaussian import Gaussian
+from stream_nb.model.likelihoods.lognormal import LogNormal
 from stream_nb.model.likelihoods.multinomial import Multinomial
+from stream_nb.model.likelihoods.poisson import Poisson
 from stream_nb.model.settings import Settings
 
 AnyLikelihood = Likelihood[Any, Any]
 
-_ALL: list[type[AnyLikelihood]] = [Gaussian, Categorical, Multinomial, Bernoulli, Complement]
+_ALL: list[type[AnyLikelihood]] = [
+    AutoNumber,
+    AutoText,
+    Bernoulli,
+    Binned,
+    Categorical,
+    Complement,
+    Gaussian,
+    LogNormal,
+    Multinomial,
+    Poisson,
+]
 KINDS = {likelihood.kind: likelihood for likelihood in _ALL}
 
 
-def choose(settings: Settings, name: str, value: object) -> AnyLikelihood:
-    """An empty likelihood for a new feature: the schema's, or else one that suits its first value."""
-    rule = settings.rule(name)
-    kind = KINDS[rule] if isinstance(rule, str) else _suiting(value)
-    return kind(alpha=settings.alpha, river=settings.preset == "river")
-
-
-def _suiting(value: object) -> type[AnyLikelihood]:
+def choose(settings: Settings, name: str, value: object) -> type[AnyLikelihood]:
+    """The schema's likelihood for a new feature, or else the preset's for its first value."""
+    if rule := settings.rule(name):
+        return KINDS[rule] if isinstance(rule, str) else Binned
+    plain = settings.preset in ("textbook", "river")
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return Gaussian
+        return Gaussian if plain else AutoNumber
+    if not plain:
+        return AutoText
     return Multinomial if isinstance(value, list | tuple) else Categorical
+
+
+def make(kind: type[AnyLikelihood], settings: Settings, name: str) -> AnyLikelihood:
+    """A likelihood without any classes."""
+    if isinstance(edges := settings.rule(name), tuple):
+        return Binned(alpha=settings.alpha, edges=list(edges), fixed=True)
+    return kind(alpha=settings.alpha, river=settings.preset == "river")

@@ -15,15 +15,15 @@ _SHOWN = 10
 """How many of a class's commonest keys are described."""
 
 
-class Counting(Likelihood[Counts, Bag], kw_only=True):
+class Counting(Likelihood[Counts[str], Bag], kw_only=True):
     capacity: ClassVar[int] = MAX_VOCABULARY
     separator: ClassVar[str] = ":"
     """Stands between the feature's name and a key in an explanation."""
 
-    vocabulary: Counts = msgspec.field(default_factory=Counts)
+    vocabulary: Counts[str] = msgspec.field(default_factory=Counts)
     """For each key, the records of any class that named it."""
 
-    def empty(self) -> Counts:
+    def empty(self) -> Counts[str]:
         return Counts()
 
     def parse(self, value: object) -> Bag:

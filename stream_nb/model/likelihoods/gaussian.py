@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from stream_nb.model.likelihoods.base import Likelihood
+import numpy as np
+
+from stream_nb.model.likelihoods.base import Floats, Likelihood
 from stream_nb.model.moments import Moments
 from stream_nb.model.values import as_number
 
@@ -15,13 +17,20 @@ _LEAST_VARIANCE = 1e-100
 _RIVER_FLOOR = 1e-9
 """river adds this to every density."""
 
+_X = TypeVar("_X", float, Floats)
+
 Curve = tuple[float, float, float]
 """The log density is `peak - (x - mean)² * steepness`; in the order mean, steepness, peak."""
 
 
+def usable_variance(variance: float) -> float:
+    if variance >= _LEAST_VARIANCE:
+        return variance
+    return _LEAST_VARIANCE if variance else _CONSTANT_VARIANCE
+
+
 def curve(mean: float, variance: float) -> Curve:
-    if variance < _LEAST_VARIANCE:
-        variance = _LEAST_VARIANCE if variance > 0 else _CONSTANT_VARIANCE
+    variance = usable_variance(variance)
     return mean, 0.5 / variance, -0.5 * math.log(math.tau * variance)
 
 
@@ -42,15 +51,14 @@ class Gaussian(Likelihood[Moments, float]):
 
     kind = "gaussian"
 
-    def __post_init__(self) -> None:
+    def refresh(self) -> None:
         self._curves: list[Curve] = [(0.0, 0.0, 0.0)] * len(self.stats)
         self._stale = set(range(len(self.stats)))
 
     def empty(self) -> Moments:
         return Moments()
 
-    def parse(self, value: object) -> float:
-        return as_number(value)
+    parse = staticmethod(as_number)
 
     def update(self, value: float, c: int) -> None:
         self.stats[c].update(value)
@@ -61,13 +69,20 @@ class Gaussian(Likelihood[Moments, float]):
         self._stale.add(c)
 
     def log_terms(self, value: float) -> Sequence[float]:
-        if self._stale:
-            self._refit()
-        terms = [peak - (value - mean) * (value - mean) * steepness for mean, steepness, peak in self._curves]
+        terms = self._log_densities(value)
         return [math.log(_RIVER_FLOOR + math.exp(term)) for term in terms] if self.river else terms
+
+    def log_terms_many(self, values: Sequence[float]) -> Floats:
+        terms = np.array(self._log_densities(np.array(values))).T
+        return np.logaddexp(math.log(_RIVER_FLOOR), terms) if self.river else terms
 
     def describe(self, c: int) -> dict[str, Any]:
         return describe_moments(self.stats[c], ddof=0 if self.river else 1)
+
+    def _log_densities(self, x: _X) -> list[_X]:
+        if self._stale:
+            self._refit()
+        return [peak - (x - mean) * (x - mean) * steepness for mean, steepness, peak in self._curves]
 
     def _refit(self) -> None:
         borrowing = set()

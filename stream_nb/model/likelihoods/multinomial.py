@@ -17,7 +17,7 @@ class Multinomial(Counting):
         tokens = self.known(value)
         return [self._log_term(tokens, counts) for counts in self.stats]
 
-    def _log_term(self, tokens: Bag, counts: Counts) -> float:
+    def _log_term(self, tokens: Bag, counts: Counts[str]) -> float:
         alpha = self.alpha if counts.total else 1.0  # a class without tokens is uniform at any alpha
         total = counts.total + alpha * len(self.vocabulary.of)
         return sum(n * log_ratio(counts.of.get(token, 0.0) + alpha, total) for token, n in tokens.items())

@@ -1,0 +1,116 @@
+"""Numbers under the auto preset: a bell curve while the data fits one, and bins once it does not."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from stream_nb.model.likelihoods.base import Floats, log_lifts
+from stream_nb.model.likelihoods.binned import Binned
+from stream_nb.model.likelihoods.gaussian import Gaussian, curve, pooled, usable_variance
+
+_BORROWED = 3.0
+"""Each class's variance includes this many values at the variance within classes, for the sake of rare ones."""
+_MISFIT = 2.0
+"""Bins take over when their counts stray from the curves this many times more than chance would have them."""
+_LEAST_VALUES = 10
+"""Fewer cannot show a misfit."""
+_SMOOTHING = 0.1
+"""Times alpha. Bins are cut to hold several values, so they need little."""
+
+
+class AutoNumber(Gaussian, kw_only=True):
+    """Keeps both, and chooses again whenever the bins are cut."""
+
+    kind = "auto-number"
+
+    bins: Binned = msgspec.field(default_factory=Binned)
+    binned: bool = False
+    within: float = 0.0
+    """The variance within classes at the last choice."""
+
+    def __post_init__(self) -> None:
+        super().refresh()
+
+    def refresh(self) -> None:
+        super().refresh()
+        total = math.fsum(own.total for own in self.stats)
+        self.within = math.fsum(own.squares for own in self.stats) / total if total else 0.0
+        middles, counts = self.bins.cut()
+        self.binned = total >= _LEAST_VALUES and self._misfit(middles, counts) > _MISFIT
+
+    def parts(self) -> Sequence[Binned]:
+        return (self.bins,)
+
+    def update(self, value: float, c: int) -> None:
+        own = self.stats[c]
+        squares = own.squares
+        own.update(value)
+        self._stale.add(c)
+        self.bins.count(value, c)
+        if self.bins.wait <= 0 or (
+            own.squares > 2 * squares and not self.binned and own.total > _LEAST_VALUES
+        ):
+            self.refresh()  # at once after a wild value, which spoils a curve but not the bins
+
+    def revert(self, value: float, c: int, weight: float) -> None:
+        squares = self.stats[c].squares
+        super().revert(value, c, weight)
+        self.bins.revert(value, c, weight)
+        if squares > 2 * self.stats[c].squares:
+            self.refresh()
+
+    def log_terms(self, value: float) -> Sequence[float]:
+        if not self.binned:
+            return self._log_densities(value)
+        return log_lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
+
+    def log_terms_many(self, values: Sequence[float]) -> Floats:
+        if not self.binned:
+            return super().log_terms_many(values)
+        rows, totals = np.array(self.bins.rows), np.array([own.total for own in self.stats])
+        expected = np.outer(rows.sum(axis=1) / (totals.sum() or 1.0), totals)
+        terms: Floats = np.log((rows + _SMOOTHING * self.alpha) / (expected + _SMOOTHING * self.alpha))
+        return terms[np.searchsorted(self.bins.edges, values, side="right")]
+
+    def chosen(self) -> str:
+        return Binned.kind if self.binned else Gaussian.kind
+
+    def describe(self, c: int) -> dict[str, Any]:
+        return super().describe(c) | (self.bins.describe(c) if self.binned else {})
+
+    def _refit(self) -> None:
+        for c in self._stale:
+            self._curves[c] = curve(*self._shape(c))
+        self._stale = {c for c in self._stale if not self.stats[c].total}
+
+    def _shape(self, c: int) -> tuple[float, float]:
+        """A class's mean and variance."""
+        own = self.stats[c]
+        if not own.total:
+            everything = pooled(self.stats)
+            return everything.mean, usable_variance(everything.variance())
+        return own.mean, usable_variance((own.squares + _BORROWED * self.within) / (own.total + _BORROWED))
+
+    def _misfit(self, middles: Floats, counts: Floats) -> float:
+        """Pearson's chi-squared of the classes in each bin against what the curves expect; 1 by chance."""
+        means, variances = np.array([self._shape(c) for c in range(len(self.stats))]).T
+        totals = counts.sum(axis=0)
+        distances = np.where(totals, np.square(middles[:, None] - means) / (2 * variances), 1e303)
+        odds = _portable_decay(distances - distances.min(axis=1, keepdims=True)) * totals / np.sqrt(variances)
+        shares = odds / odds.sum(axis=1, keepdims=True)
+        expected = self.bins.by_bin(middles, shares * counts.sum(axis=1, keepdims=True))
+        noise = expected * (1 - expected / np.maximum(expected.sum(axis=1, keepdims=True), 1e-9))
+        scale = expected + 0.5  # keeps one stray value in an unlikely bin from deciding
+        strays = np.square(np.array(self.bins.rows) - expected) / scale
+        return math.fsum(strays.ravel().tolist()) / max(math.fsum((noise / scale).ravel().tolist()), 1.0)
+
+
+def _portable_decay(t: Floats) -> Floats:
+    """About exp(-t), as (1 - t/256)²⁵⁶: numpy's `exp` varies with the processor, and the choice is state."""
+    decay = np.maximum(1 - t / 256, 0.5)
+    for _ in range(8):
+        decay *= decay
+    return decay

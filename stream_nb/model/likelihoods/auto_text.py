@@ -1,0 +1,93 @@
+"""Strings, bools and token lists under the auto preset: categories where values repeat, and else words."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from stream_nb.model.counts import Counts
+from stream_nb.model.likelihoods.base import Likelihood, log_lifts
+from stream_nb.model.likelihoods.counting import Counting
+from stream_nb.model.limits import MAX_CATEGORIES
+from stream_nb.model.values import Bag, as_bag, as_category
+
+_CATEGORY_LENGTH = 100
+"""A longer string is text, however often it comes."""
+_REPEATS = 2
+"""A feature is categorical while its values come this often on average."""
+_SMOOTHING = 0.5
+"""Times alpha."""
+
+
+class Lifts(Counting):
+    """Tokens judged by `log_lifts`. One that is unknown, or that every record has, favours no class."""
+
+    def lifts(self, value: Bag, smoothing: float) -> Sequence[float]:
+        totals = [own.total for own in self.stats]
+        terms = [
+            log_lifts([own.of.get(key, 0.0) for own in self.stats], totals, smoothing)
+            for key in self.known(value)
+        ]
+        return [sum(column) for column in zip([0.0] * len(totals), *terms, strict=True)]
+
+
+class Categories(Lifts):
+    capacity = MAX_CATEGORIES
+
+
+class Text(NamedTuple):
+    category: Bag
+    """Empty for a value that cannot be a category."""
+    words: Bag
+
+
+class AutoText(Likelihood[Counts[str], Text], kw_only=True):
+    """Counts each value both as a whole and as its words, once each. It has no statistics of its own."""
+
+    kind = "auto-text"
+
+    categories: Categories = msgspec.field(default_factory=Categories)
+    words: Lifts = msgspec.field(default_factory=Lifts)
+
+    def parts(self) -> Sequence[Lifts]:
+        return self.categories, self.words
+
+    def empty(self) -> Counts[str]:
+        return Counts()
+
+    def parse(self, value: object) -> Text:
+        words = dict.fromkeys(as_bag(value), 1.0)
+        if isinstance(value, list | tuple) or (isinstance(value, str) and len(value) > _CATEGORY_LENGTH):
+            return Text({}, words)
+        return Text({as_category(value): 1.0}, words)
+
+    def update(self, value: Text, c: int) -> None:
+        self.categories.update(value.category, c)
+        self.words.update(value.words, c)
+
+    def revert(self, value: Text, c: int, weight: float) -> None:
+        self.categories.revert(value.category, c, weight)
+        self.words.revert(value.words, c, weight)
+
+    def log_terms(self, value: Text) -> Sequence[float]:
+        if self._is_category(value):
+            return self.categories.lifts(value.category, _SMOOTHING * self.alpha)
+        return self.words.lifts(value.words, _SMOOTHING * self.alpha)
+
+    def evidence(self, name: str, value: Text) -> Iterable[tuple[str, Sequence[float]]]:
+        if self._is_category(value):
+            return [(f"{name}={category}", self.log_terms(value)) for category in value.category]
+        return [(f"{name}:{word}", self.log_terms(Text({}, {word: 1.0}))) for word in value.words]
+
+    def chosen(self) -> str:
+        return "categorical" if self._repeats() else "text"
+
+    def describe(self, c: int) -> dict[str, Any]:
+        return (self.categories if self._repeats() else self.words).describe(c)
+
+    def _repeats(self) -> bool:
+        seen = self.categories.vocabulary
+        return bool(seen.of) and seen.total >= _REPEATS * len(seen.of)
+
+    def _is_category(self, value: Text) -> bool:
+        return self._repeats() and bool(self.categories.known(value.category))
