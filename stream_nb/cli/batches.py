@@ -1,5 +1,6 @@
 """What train, classify and evaluate share: a source's messages as examples for one model, batch by batch."""
 
+import gc
 import logging
 import sys
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ from stream_nb.stage.message import Message
 # Enough mails to spread numpy's cost per call, and few enough bytes to stay in the CPU's cache.
 BATCH_MESSAGES = 64
 BATCH_BYTES = 1 << 18
+GC_THRESHOLD = 10_000
 
 Batch = list[tuple[str, Example | InputError]]
 """Each message's origin, with its example or the reason why it has none."""
@@ -50,6 +52,9 @@ def read_batches(
 ) -> Iterator[Batch]:
     """The source, with a progress bar. Only messages to classify are read in the given order."""
     entries = source.read(_known_features(model, learning=order != "given"), order)
+    # A batch makes thousands of short-lived objects, and the default setting searches them over and over.
+    gc.freeze()
+    gc.set_threshold(GC_THRESHOLD)
     checked = not model.learned
     with progress(doing, source.total if show and sys.stderr.isatty() else None, show) as advance:
         for chunk in _chunks(entries):

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def pass_through(source: Source, model: Path, decision: Decision, explain: int) -> None:
-    if source.kind != "mail" or len(source.parts) != 1:
+    if len(source.parts) != 1 or not source.unlabelled:
         raise SettingsError("--passthrough takes one mail, from standard input or from a file")
     path = source.parts[0].path
     with sys.stdin.buffer if path == STDIN else Path(path).open("rb") as file:

@@ -54,7 +54,7 @@ def command(path: Path, source: "Source", skip_bad: bool, model_options: dict[st
             f"{count:,} {outcome}" for outcome, count in outcomes.items() if count or outcome == "learned"
         ),
         path,
-        listing(f"{count:,} {label}" for label, count in counts),
+        listing(f"{label} ({count:,})" for label, count in counts),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from stream_nb.errors import SettingsError
+from stream_nb.model.limits import MAX_NAME_LENGTH
 
 MAX_LISTED = 40  # Column names in one message.
 
@@ -27,6 +28,8 @@ def fold(name: str) -> str:
     >>> fold("All Star") == fold("all_star") == fold("all.star")
     True
     """
+    if len(name) > MAX_NAME_LENGTH:
+        return name
     return re.sub(r"(?<=\w)[\s_.-]+(?=[^\W\d])|(?<=[^\W\d])[\s_.-]+(?=\w)", "", name.strip().casefold())
 
 

@@ -14,7 +14,7 @@ from itertools import accumulate
 from stream_nb.stage.message import Message
 
 SPAM_SHARE = 0.35
-HARD_SHARE = 0.04  # Newsletters that read like adverts, and spam that reads like a colleague.
+HARD_SHARE = 0.02  # Newsletters that read like adverts, and spam that reads like a colleague.
 MAILS_PER_NEW_TOPIC = 150
 START = 1_735_689_600  # The start of 2025, in Unix seconds.
 
@@ -41,6 +41,26 @@ _TOPICS = {
         "watches replica luxury sale bargain clearance exclusive limited deal shipping brand coupon save",
     ),
 }
+_SUBJECTS = {
+    "ham": (
+        "Re: {} and {}",
+        "About the {}",
+        "A question on the {}",
+        "{} for next week",
+        "Fwd: {}, {}",
+        "Your {}",
+    ),
+    "spam": (
+        "Your {} is waiting",
+        "Last chance: {} and {}!",
+        "{} {} inside",
+        "Act now on this {}",
+        "Re: your {}",
+    ),
+}
+_READABLE = (
+    12  # A topic has at least this many real words. One that comes later adds made-up ones after them.
+)
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 _DOMAINS = ("example.com", "example.org", "example.net")
 _MAILERS = ("Postbird 4.2", "Quillmail 11", "webmail", "Sendwave 2.0")
@@ -70,10 +90,11 @@ class _Writer:
     def mail(self, number: int, label: str) -> bytes:
         chance = self.random
         if number % MAILS_PER_NEW_TOPIC == MAILS_PER_NEW_TOPIC - 1:
+            new = chance.choice(self.topics[label])[:_READABLE] + chance.sample(self.rare, 24)
             self.topics[label] = [
                 *self.topics[label][:6],
                 *self.topics[label][6:][-3:],
-                chance.sample(self.rare, 12),
+                new,
             ]
         other = "ham" if label == "spam" else "spam"
         hard = chance.random() < HARD_SHARE
@@ -83,6 +104,8 @@ class _Writer:
         # Ham mostly comes from a few people, and spam from a new name each time.
         name = chance.choice(self.rare if looks_like_spam else self.rare[:40])
         domain = f"{chance.choice(self.rare[:300] if looks_like_spam else self.rare[:8])}.{chance.choice(_DOMAINS)}"
+        form = chance.choice(_SUBJECTS["spam" if looks_like_spam else "ham"])
+        subject = form.format(*chance.sample((borrowed if hard else own)[:_READABLE], 2))
         date = formatdate(START + number * 60 + chance.randrange(60))
         content_headers, body = self._body(
             topic, domain, html=chance.random() < (0.6 if looks_like_spam else 0.2)
@@ -91,7 +114,7 @@ class _Writer:
             f"Received: from mail.{domain} ([192.0.2.{chance.randrange(1, 255)}]) by mx.example.org; {date}",
             f"From: {name.title()} <{name}@{domain}>",
             "To: inbox@example.org",
-            f"Subject: {' '.join(self._words(topic, chance.randint(3, 7), 0.5)).capitalize()}",
+            f"Subject: {subject[0].upper()}{subject[1:]}",
             f"Date: {date}",
             f"Message-ID: <{self.seed}.{number}@{domain}>",
             f"X-Mailer: {chance.choice(_MAILERS)}",
@@ -100,8 +123,8 @@ class _Writer:
         ]
         return "\n".join([*headers, "", body]).encode()
 
-    def _words(self, topic: list[str], count: int, on_topic: float) -> list[str]:
-        own, rare = round(count * on_topic), count // 4
+    def _words(self, topic: list[str], count: int) -> list[str]:
+        own, rare = count // 5, count // 4
         words = self.random.choices(topic, k=own) + self.random.choices(
             self.rare, cum_weights=self.zipf, k=rare
         )
@@ -110,7 +133,7 @@ class _Writer:
         return words
 
     def _body(self, topic: list[str], domain: str, html: bool) -> tuple[list[str], str]:
-        words = self._words(topic, 10 + min(int(self.random.lognormvariate(4, 0.8)), 1000), 0.2)
+        words = self._words(topic, 10 + min(int(self.random.lognormvariate(4, 0.8)), 1000))
         lines = [" ".join(words[at : at + 10]).capitalize() + "." for at in range(0, len(words), 10)]
         link = f"https://www.{domain}/{self.random.choice(topic)}"
         if html:

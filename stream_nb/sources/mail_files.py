@@ -102,6 +102,10 @@ def _entry(raw: bytes | None, label: str | None, origin: str) -> Entry:
     if raw.startswith(_OTHER_MAGIC):
         kind = next(kind for magic, kind in _OTHER_FORMATS.items() if raw.startswith(magic))
         return Unusable(origin, InputError(f"the file is {kind}", "bad-record"))
+    if raw.startswith(b"From ") and b"\n" not in raw and b"\r" in raw:
+        return Unusable(
+            origin, InputError("the mbox has old Mac line ends; convert them to line feeds", "bad-record")
+        )
     return Message(raw, None, label, origin)
 
 

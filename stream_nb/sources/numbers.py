@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 MAX_LENGTH = 64  # Anything longer is text, and is not searched.
+ENOUGH_VOTES = 15  # A few mistyped cells cannot outvote the rest of these.
 
 _NUMBER = r"""
     (?P<sign>[-+]?) (?P<before>[$€£¥]?) \s? (?P<inner_sign>-?)
@@ -12,6 +13,7 @@ _NUMBER = r"""
     (?P<exponent> (?:[eE][-+]?\d+)? ) (?P<last_sign>-?)
     (?P<after> \s?[%$€£¥] | \s°?[^\W\d]{{1,4}} | )
 """
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 _FULL_WIDTH = re.compile("[\uff01-\uff5e]")
 _PATTERNS = {
     ".": re.compile(_NUMBER.format(mark=".", thousands=","), re.VERBOSE),
@@ -29,6 +31,8 @@ def readings(cell: str, marks: str) -> set[tuple[float, str]]:
     """
     if len(cell) > MAX_LENGTH:
         return set()
+    if marks == "." and _PLAIN.fullmatch(cell):
+        return {(float(cell), "")}
     if not cell.isascii():
         cell = unicodedata.normalize("NFKC", cell) if _FULL_WIDTH.search(cell) else cell
         cell = cell.replace("\N{MINUS SIGN}", "-")
@@ -49,9 +53,11 @@ def _value(found: re.Match[str], mark: str) -> tuple[float, str]:
 def shown_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of most of the cells that can be read only one way, if there are any."""
     votes = {".": 0, ",": 0}
-    for cell in {cell for cell in cells if "." in cell or "," in cell}:
+    for cell in dict.fromkeys(cell for cell in cells if "." in cell or "," in cell):
         for mark, other in (".,", ",."):
             votes[mark] += mark in cell and bool(readings(cell, mark)) and not readings(cell, other)
+        if sum(votes.values()) >= ENOUGH_VOTES:
+            break
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 

@@ -129,6 +129,7 @@ def test_unusable_files_stand_in_their_place_with_the_cause(tmp_path):
         "Subject: a".encode("utf-16"),
         gzip.compress(MAILS[0])[:-9],
         b"gone",
+        as_mbox(MAILS).replace(b"\n", b"\r"),
         MAILS[0],
     ]
     for n, content in enumerate(contents):
@@ -136,7 +137,9 @@ def test_unusable_files_stand_in_their_place_with_the_cause(tmp_path):
     source = open_source([str(tmp_path)])
     (tmp_path / "4").unlink()
     *unusable, last = source.read()
-    for entry, cause in zip(unusable, ["empty", "zip", "UTF-16", "gzip", "No such file"], strict=True):
+    for entry, cause in zip(
+        unusable, ["empty", "zip", "UTF-16", "gzip", "No such file", "line ends"], strict=True
+    ):
         assert isinstance(entry, Unusable) and cause in str(entry.error)
     assert last.content == MAILS[0]
     with pytest.raises(InputError, match="0: the file is empty"):
