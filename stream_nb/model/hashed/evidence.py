@@ -2,7 +2,7 @@
 
 A token seen with weight n in a class, and N in all classes, has the evidence e + 0.3 e^2 for it, where
 
-    e = log(1 + n / (share * alpha * (1 + 0.5 N)))
+    e = log(1 + n / (share * alpha * (1 + 0.35 N)))
 
 and `share` is the class's part of all that was learned. An unknown token favours no class.
 """
@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 EVIDENCE_UNIT = 1 << 16  # Evidence is an integer in this unit, so that its sum has no order.
 
 # The smoothing grows with N (Jelinek-Mercer), so that a common word missing from a class says little.
-_GROWTH = 0.5
+_GROWTH = 0.35
 _EMPHASIS = 0.3  # One telling token outweighs several faint ones.
 # The furthest a class can trail in one field, so that padding one field cannot outvote the others.
 _MAX_LAG = 7.5
@@ -30,6 +30,7 @@ _MAX_LAG = 7.5
 _KEPT_BITS = 10
 _DROPPED_BITS = 23 - _KEPT_BITS
 _OCTAVES = 48
+_LARGEST_FIELD = 1 << 16  # Tokens; more than the text that is read can give.
 
 
 def _evidence_table() -> NDArray[np.int32]:
@@ -40,7 +41,16 @@ def _evidence_table() -> NDArray[np.int32]:
     return table
 
 
+def _factor_table() -> Floats:
+    """The tokens of a field repeat one another, so its sum is divided by (tokens + 1)^0.75."""
+    roots = np.sqrt(np.arange(1, _LARGEST_FIELD + 1))
+    factors = 1 / (roots * np.sqrt(roots) * EVIDENCE_UNIT)
+    factors[0] = 0  # `reduceat` gives an empty field the next token for its sum.
+    return factors
+
+
 _EVIDENCE = _evidence_table()
+_FACTORS = _factor_table()
 
 
 def token_evidence(counts: Counts, totals: Sequence[int], unit: float, alpha: float) -> NDArray[np.int32]:
@@ -59,15 +69,12 @@ def token_evidence(counts: Counts, totals: Sequence[int], unit: float, alpha: fl
 def field_sums(evidence: NDArray[np.int32], mails: Sequence[HashedTokens]) -> tuple[Floats, Floats]:
     """The evidence by class, mail and field, and the factor that each field's sum was given.
 
-    The tokens of a field repeat one another, so its sum is divided by (tokens + 1)^0.75.
     `evidence` has the mails' tokens in turn and one more column, where an empty last field can start.
     """
     bounds = np.array([mail.field_bounds() for mail in mails])
     if len(mails) > 1:
         bounds[1:] += bounds[:-1, -1].cumsum()[:, None]
-    sizes = bounds[:, 1:] - bounds[:, :-1]
-    roots = np.sqrt(sizes + 1)
-    factors = np.sign(sizes) / (roots * np.sqrt(roots) * EVIDENCE_UNIT)
+    factors = _FACTORS.take(bounds[:, 1:] - bounds[:, :-1], mode="clip")
     sums = np.add.reduceat(evidence, bounds.ravel(), axis=1, dtype=np.int64)
     return sums.reshape(len(evidence), len(mails), FIELDS + 1)[..., :-1] * factors, factors
 

@@ -23,8 +23,8 @@ from stream_nb.model.settings import Settings
 
 UNIT = 1 << 10  # Counts are integers in this part of a mail, so that reverting them is exact.
 
-_MARGIN = 3.5  # The lead in log odds at which a mail's weight is down to a half.
-_LEAST_ERROR = 0.004  # Less is not counted: it would fill the table and change nothing.
+_MARGIN = 3.0  # The lead in log odds at which a mail's weight is down to a half.
+_LEAST_ERROR = 0.01  # Less is not counted: it would fill the table and change nothing.
 # A short mail has few tokens to carry its lesson, so weighs more: sqrt(500 / (tokens + 20)).
 _USUAL_TOKENS, _EXTRA_TOKENS = 500, 20
 # One correction is enough: a mistake is counted half again until it is this probable, within reason.
