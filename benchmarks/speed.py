@@ -130,9 +130,8 @@ def compare(name, peer, count, ours, theirs):
 
 
 def river_test_then_train(index):
-    from river import feature_extraction, naive_bayes
-
     from benchmarks.peers import mail_text
+    from river import feature_extraction, naive_bayes
 
     words, model = feature_extraction.BagOfWords(), naive_bayes.MultinomialNB()
     for line in index.read_text().splitlines():

@@ -36,29 +36,42 @@ class Trial:
         """Score each message and learn what is due. Gives the predictions, as `classify` prints them."""
         for origin, example in batch:
             self.position += 1
-            prediction = example if isinstance(example, InputError) else self._predict(example)
-            if isinstance(prediction, InputError):
-                self.refusals.add(origin, prediction)
-                yield located(error_fields(prediction), origin, self.position)
-                continue
-            assert isinstance(example, Example)
-            fields = prediction_fields(example, prediction, self.model) | {"true_label": example.label}
-            self._score(example, prediction, origin)
+            try:
+                fields = self._step(example, origin)
+            except InputError as error:
+                self.refusals.add(origin, error)
+                fields = error_fields(error)
             self._learn_what_is_due()
             yield located(fields, origin, self.position)
 
-    def _predict(self, example: Example) -> Prediction | InputError:
-        return self.model.predict([example.features], self.decision)[0]
-
-    def _score(self, example: Example, prediction: Prediction, origin: str) -> None:
+    def _step(self, example: Example | InputError, origin: str) -> Fields:
+        if isinstance(example, InputError):
+            raise example
+        version = self.model.version
+        prediction = self._predict(example, origin)
         if example.label is None:
             self.unlabelled += 1
-            return
-        self.evaluation.add(example.label, prediction)
-        if self.chance.random() < self.label_rate:
-            due = self.position + self.delay
-            lesson = Lesson(example.features, example.label, example.key, "person", due * self.interval)
+        else:
+            self.evaluation.add(example.label, prediction)
+        fields = prediction_fields(example, prediction, self.model)
+        return fields | {"model_version": version, "true_label": example.label}
+
+    def _predict(self, example: Example, origin: str) -> Prediction:
+        """Also learns the label, or sets it aside until it is due."""
+        taught = example.label is not None and self.chance.random() < self.label_rate
+        due, outcome = self.position + self.delay, None
+        lesson = Lesson(example.features, example.label, example.key, "person", due * self.interval)
+        if taught and not self.delay:
+            [(prediction, outcome)] = self.model.test_then_teach([lesson], self.decision)
+        else:
+            [prediction] = self.model.predict([example.features], self.decision)
+        if isinstance(prediction, InputError):
+            raise prediction
+        if outcome and outcome.outcome == "rejected":
+            raise InputError(outcome.reason or "", "bad-label")
+        if taught and self.delay:
             self._waiting.append((due, origin, lesson))
+        return prediction
 
     def _learn_what_is_due(self) -> None:
         while self._waiting and self._waiting[0][0] <= self.position:
