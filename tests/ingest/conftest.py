@@ -1,17 +1,14 @@
-import os
 from contextlib import ExitStack
 
 import pytest
 
 from tests.support.account import Follower
-from tests.support.dovecot import Dovecot, installed
+from tests.support.dovecot import Dovecot
 
 
 @pytest.fixture(scope="session")
 def dovecot_with():
     """Starts a Dovecot with the given settings, or gives the one that has them."""
-    if not installed():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Dovecot is not installed")
     servers = {}
     with ExitStack() as stack:
 
@@ -36,3 +33,9 @@ def follower(user, tmp_path):
     follower = Follower(user, tmp_path / "imap.sqlite")
     yield follower
     follower.stop()
+
+
+@pytest.fixture
+def kafka(bootstrap, name):
+    """The options that reach a fresh stage."""
+    return ["--bootstrap-servers", bootstrap, "--name", name]

@@ -4,7 +4,6 @@ import grp
 import os
 import pwd
 import shutil
-import socket
 import ssl
 import subprocess
 import tempfile
@@ -15,8 +14,10 @@ from pathlib import Path
 import trustme
 from imapclient import IMAPClient
 
+from stream_nb.kafka.broker import free_port
+from tests.support.programs import require_program
+
 PASSWORD = 'corr3ct "horse" \\ battery'
-SEARCH_PATH = os.pathsep.join([os.environ.get("PATH", ""), "/usr/sbin"])
 
 CONFIG = """
 base_dir = {home}/run
@@ -74,17 +75,18 @@ namespace inbox {{
 """
 
 
-def installed():
-    return shutil.which("dovecot", path=SEARCH_PATH)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+def deliver(maildir, raw, owner=None):
+    """Drops a mail into a Maildir as a mail server does, and gives its path."""
+    file = maildir / "tmp" / f"{time.time_ns()}.test"
+    file.write_bytes(raw)
+    if owner:
+        os.chown(file, owner.pw_uid, owner.pw_gid)
+    return file.rename(maildir / "new" / file.name)
 
 
 class Dovecot:
     def __init__(self, junk="Junk", settings=""):
+        self.program = require_program("dovecot", "/usr/sbin/dovecot")
         # Not under pytest's directory: other users must reach it, and a socket's path must be short.
         self.home = Path(tempfile.mkdtemp(prefix="dovecot-"))
         self.home.chmod(0o755)
@@ -126,8 +128,11 @@ class Dovecot:
         self.stop()
         shutil.rmtree(self.home, ignore_errors=True)
 
+    def kick(self, user="*"):
+        subprocess.run(["doveadm", "-c", self.config, "kick", user], capture_output=True, check=False)
+
     def start(self):
-        self.process = subprocess.Popen([installed(), "-F", "-c", self.config], start_new_session=True)
+        self.process = subprocess.Popen([self.program, "-F", "-c", self.config], start_new_session=True)
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
@@ -140,25 +145,27 @@ class Dovecot:
     def stop(self):
         """Stop the server, and with it every session."""
         if self.process.poll() is None:
-            subprocess.run(["doveadm", "-c", self.config, "kick", "*"], capture_output=True, check=False)
+            self.kick()
             self.process.terminate()
             self.process.wait(60)
 
-    def new_user(self):
-        return User(self)
+    def new_user(self, password=PASSWORD):
+        return User(self, password)
 
 
 class User:
     """An account, and what its owner and the mail server do to it."""
 
-    def __init__(self, server):
+    def __init__(self, server, password):
         self.server = server
         self.name = f"user-{uuid.uuid4().hex[:8]}"
         self.maildir = server.home / "mail" / self.name / "Maildir"
-        self.set_password(PASSWORD)
+        self.password = password
+        self.set_password(password)
         self.connect()
 
     def set_password(self, password):
+        """Dovecot may take a second to notice a change."""
         file = self.server.home / "passwords" / self.name
         file.write_text(f"{self.name}:{{PLAIN}}{password}\n", encoding="utf-8")
         file.chmod(0o644)
@@ -166,16 +173,12 @@ class User:
     def connect(self):
         context = ssl.create_default_context(cafile=self.server.ca_file)
         self.imap = IMAPClient("127.0.0.1", self.server.port, ssl_context=context, timeout=60)
-        self.imap.login(self.name, PASSWORD)
+        self.imap.plain_login(self.name, self.password)
         self.imap.select_folder("INBOX")
 
     def deliver(self, *mails):
-        """Drop mail into the Maildir's inbox, as a mail server does."""
         for mail in mails:
-            file = self.maildir / "tmp" / f"{time.time_ns()}.test"
-            file.write_bytes(mail)
-            os.chown(file, self.server.owner.pw_uid, self.server.owner.pw_gid)
-            file.rename(self.maildir / "new" / file.name)
+            deliver(self.maildir, mail, self.server.owner)
 
     def find(self, mail, folder):
         self.imap.select_folder(folder)

@@ -52,7 +52,7 @@ class Recorder:
 
 
 @contextmanager
-def source(log, *arguments):
+def source(log, *arguments, echo=True):
     """A `stream-nb ingest` process that has begun to work. Unless the test killed it, it must stop cleanly."""
     command = [sys.executable, "-m", "stream_nb", "ingest", *map(str, arguments)]
     with log.open("w") as output:
@@ -69,9 +69,16 @@ def source(log, *arguments):
     finally:
         process.kill()
         process.wait()
-        print(log.read_text())  # pytest shows it when the test fails
+        if echo:
+            print(log.read_text())  # pytest shows it when the test fails
 
 
 def port_of(receiver):
     """The port that `ingest smtp --port 0` took."""
     return int(receiver.log.read_text().partition(" on 127.0.0.1 port ")[2].split()[0])
+
+
+def new_maildir(directory):
+    for part in ("new", "cur", "tmp"):
+        (directory / "Maildir" / part).mkdir(parents=True)
+    return directory / "Maildir"

@@ -1,10 +1,11 @@
 """The mail that was in a folder before it was followed, or before it was renumbered."""
 
+import heapq
 import logging
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 
 from imapclient import DELETED
 
@@ -12,9 +13,7 @@ from stream_nb.sources.live.imap.arrivals import Arrivals, is_own_verdict
 from stream_nb.sources.live.imap.folders import INBOX, Folder
 from stream_nb.sources.live.imap.mailbox import FILED, PAGE_UIDS, Entry
 from stream_nb.sources.live.imap.memory import Copy, Progress
-from stream_nb.sources.live.outbox import BATCH_MAILS
-from stream_nb.sources.parts import Known, Part
-from stream_nb.sources.source import Source
+from stream_nb.sources.live.outbox import BATCH_MAILS, pass_over
 from stream_nb.stage.message import Message
 
 log = logging.getLogger(__name__)
@@ -49,6 +48,8 @@ class Listing:
             self._progress.renumbered = None
         with self._memory.db:
             self._memory.save_progress(self._progress)
+        if not start and len(self._uids) > PAGE_UIDS:
+            log.info("Listed %s: moves of its earlier mail are now recognised", self._folder.name)
 
     def _is_news(self, entry: Entry) -> bool:
         """If it is not, it is noted here."""
@@ -66,48 +67,50 @@ class Listing:
         return False
 
 
-@dataclass(slots=True)
-class _Stored(Message):
-    entry: Entry | None = None
-
-
 def learn_existing(arrivals: Arrivals, folders: Sequence[tuple[Folder, Progress]], limit: int) -> None:
-    """Teaches the newest `limit` mails of each labelled folder, interleaved, once."""
-    parts = [_part(arrivals, folder, progress, limit) for folder, progress in folders if folder.label]
-    source, by_name = Source("mail", parts), {progress.name: progress for _, progress in folders}
-    if source.total:
-        log.info("Learning up to %s existing mails", f"{source.total:,}")
-    mails, busy = iter(source), True
-    while busy:
-        busy = False
+    """Teaches the newest `limit` mails of each labelled folder, once.
+
+    Each folder is spread evenly over the whole, because the model learns less from a run of one label.
+    """
+    labelled = {folder.name: (folder, progress) for folder, progress in folders if folder.label}
+    streams = [
+        _lessons(arrivals, folder, _unlearned(arrivals, progress, limit))
+        for folder, progress in labelled.values()
+    ]
+    lessons, more = heapq.merge(*streams, key=itemgetter(0)), True
+    while more:
+        more = False
         with arrivals.outbox.batch():
-            for mail in islice(mails, BATCH_MAILS):
-                assert isinstance(mail, _Stored) and mail.entry
-                arrivals.outbox.teach(mail, by="machine")
-                _note(arrivals, mail.entry)
-                by_name[mail.entry.folder].learn_next, busy = mail.entry.uid + 1, True
-            for progress in by_name.values():
-                if not busy:
+            for _, entry, raw in islice(lessons, BATCH_MAILS):
+                folder, progress = labelled[entry.folder]
+                arrivals.outbox.teach(Message(raw, label=folder.label, origin=str(entry)), by="machine")
+                _note(arrivals, entry)
+                progress.learn_next, more = entry.uid + 1, True
+            for _, progress in labelled.values():
+                if not more:
                     progress.learn_next = progress.learn_end
                 arrivals.memory.save_progress(progress)
 
 
-def _part(arrivals: Arrivals, folder: Folder, progress: Progress, limit: int) -> Part:
+def _unlearned(arrivals: Arrivals, progress: Progress, limit: int) -> Sequence[int]:
     end = progress.learn_end = progress.learn_end or progress.next_uid
-    uids = arrivals.mailbox.uids(folder.name, progress.learn_next or 1, end)[-limit:]
+    uids = arrivals.mailbox.uids(progress.name, progress.learn_next or 1, end)[-limit:]
     progress.learn_next = uids[0] if uids else end
-    return Part(folder.name, folder.label, uids.__len__, partial(_read, arrivals, folder, uids))
+    if uids:
+        log.info("Learning %s mails of %s", f"{len(uids):,}", progress.name)
+    return uids
 
 
-def _read(arrivals: Arrivals, folder: Folder, uids: Sequence[int], _: Known) -> Iterator[_Stored]:
+def _lessons(arrivals: Arrivals, folder: Folder, uids: Sequence[int]) -> Iterator[tuple[float, Entry, bytes]]:
+    """The mails that the product did not put there, each with its place in the folder from 0 to 1."""
     entries = (entry for entry in arrivals.mailbox.entries(folder.name, uids) if not entry.has(DELETED))
-    for batch in arrivals.mailbox.bodies(entries):
-        for entry, raw in batch:
-            copy = arrivals.memory.at(entry)
-            if raw and (
-                folder.name == INBOX or not (is_own_verdict(folder, entry, raw) or (copy and copy.filed))
-            ):
-                yield _Stored(raw, label=folder.label, origin=str(entry), entry=entry)
+    for entry, raw in chain.from_iterable(arrivals.mailbox.bodies(entries)):
+        if not raw:
+            pass_over(str(entry), "it is too large, or the server does not hand it out")
+            continue
+        copy = arrivals.memory.at(entry)
+        if folder.name == INBOX or not (is_own_verdict(folder, entry, raw) or (copy and copy.filed)):
+            yield (bisect_left(uids, entry.uid) + 0.5) / len(uids), entry, raw
 
 
 def _note(arrivals: Arrivals, entry: Entry) -> None:
