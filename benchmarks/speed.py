@@ -5,7 +5,6 @@ This process imports nothing large, because a child's peak memory starts from it
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,6 +12,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.peers import Bogofilter, River
 from stream_nb.sources.corpus import corpus_index
 from stream_nb.sources.generated import generated_mail
 
@@ -68,7 +68,7 @@ class Bench:
         return run(command, lines=len(self.mails) * times)
 
     def against_bogofilter(self):
-        if not shutil.which("bogofilter"):
+        if not Bogofilter.installed:
             print("bogofilter is not installed, so classify has no peer")
             return
         bogofilter = ["bogofilter", "-C", "-d", self.folder, "-b"]
@@ -130,15 +130,12 @@ def compare(name, peer, count, ours, theirs):
 
 
 def river_test_then_train(index):
-    from benchmarks.peers import mail_text
-    from river import feature_extraction, naive_bayes
-
-    words, model = feature_extraction.BagOfWords(), naive_bayes.MultinomialNB()
+    river = River()
     for line in index.read_text().splitlines():
         label, path = line.split(" ", 1)
-        x = words.transform_one(mail_text(Path(path).read_bytes()))
-        model.predict_proba_one(x)
-        model.learn_one(x, label)
+        raw = Path(path).read_bytes()
+        river.ask(raw)
+        river.teach(raw, label)
 
 
 def main():

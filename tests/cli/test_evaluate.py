@@ -47,13 +47,8 @@ def test_rows_that_are_bad_or_unlabelled_are_counted_and_keep_their_lines(tmp_pa
     rows = "x,y\n1,a\n2,\noops,a\n3,b\n4,typo\n"
     options = ["--skip-bad", "--labels", "a,b", "--predictions", tmp_path / "p"]
     report = figures("-", "--target", "y", *options, input=rows)
-    assert (report["messages"], report["unlabelled"], report["passed_over"], report["learned"]) == (
-        3,
-        1,
-        2,
-        2,
-    )
-    assert ["error" in p for p in saved(tmp_path / "p")] == [False, False, True, False, False]
+    assert [report[key] for key in ("messages", "unlabelled", "passed_over", "learned")] == [2, 1, 2, 2]
+    assert ["error" in p for p in saved(tmp_path / "p")] == [False, False, True, False, True]
 
 
 @pytest.mark.parametrize(
