@@ -3,9 +3,10 @@
 import json
 import sys
 
-from benchmarks.peers import mail_text
 from kafka import KafkaConsumer, KafkaProducer
 from river import feature_extraction, naive_bayes
+
+from benchmarks.peers import mail_text
 
 
 def main(bootstrap, name):
