@@ -7,7 +7,7 @@ import msgspec
 from stream_nb.errors import InputError
 from stream_nb.model.counts import ROUNDING
 from stream_nb.model.limits import MAX_LABEL_LENGTH
-from stream_nb.model.values import as_category
+from stream_nb.model.values import as_category, as_text
 
 
 def as_label(label: object) -> str:
@@ -25,7 +25,7 @@ def as_label(label: object) -> str:
         raise InputError(f"the label is longer than {MAX_LABEL_LENGTH} characters", "bad-label")
     if not (label.strip() and label.isprintable()):
         raise InputError("the label is empty or holds a character that cannot be printed", "bad-label")
-    return str(label)
+    return as_text(label)
 
 
 class Classes(msgspec.Struct):

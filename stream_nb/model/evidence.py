@@ -6,13 +6,13 @@ from typing import cast
 
 import numpy as np
 
-from stream_nb.errors import InputError, SettingsError
+from stream_nb.errors import InputError
 from stream_nb.model.classes import Classes
 from stream_nb.model.features import Features
 from stream_nb.model.hashed.likelihood import MailLikelihood
 from stream_nb.model.likelihoods.choice import AnyLikelihood, make
 from stream_nb.model.likelihoods.complement import Complement
-from stream_nb.model.limits import MAX_CLASSES, MAX_FEATURES
+from stream_nb.model.limits import MAX_CLASSES, MAX_FEATURES, MAX_STATISTICS
 from stream_nb.model.record import Record
 from stream_nb.model.settings import Settings
 
@@ -63,14 +63,11 @@ class Evidence:
 
     def admit(self, record: Record, label: str) -> None:
         """Raise InputError unless `update` has room for this record and label."""
-        if label not in self.classes.labels:
-            allowed = self.settings.labels
-            if allowed and label not in allowed:
-                raise InputError(f"the label is not one of {', '.join(allowed)}", "bad-label")
-            if len(self.classes.labels) >= MAX_CLASSES:
-                raise InputError(f"the model already has its limit of {MAX_CLASSES:,} classes", "limit")
-        if len(self.likelihoods) + len(record.new) > MAX_FEATURES:
-            raise InputError(f"the model would have more than {MAX_FEATURES:,} features", "limit")
+        new_class = label not in self.classes.labels
+        if new_class and (allowed := self.settings.labels) and label not in allowed:
+            raise InputError(f"the label is not one of {', '.join(allowed)}", "bad-label")
+        if new_class or record.new:
+            _check_room(len(self.classes.labels) + new_class, len(self.likelihoods) + len(record.new))
 
     def update(self, record: Record, label: str) -> int:
         """Count a record. Returns the receipt that `revert` needs for its mail."""
@@ -123,7 +120,7 @@ class Evidence:
         prior = self.classes.log_prior()
         starts = [prior if self._uses_prior(record) else [0.0] * len(prior) for record in records]
         mails = {i: record.mail for i, record in enumerate(records) if record.mail is not None}
-        if self.mail and mails:
+        if self.mail and mails and prior:
             for i, terms in zip(mails, self.mail.log_terms(list(mails.values())), strict=True):
                 starts[i] = list(map(operator.add, starts[i], terms))
         return starts
@@ -177,12 +174,20 @@ class Evidence:
         return self.mail
 
     def _check_merge(self, other: "Evidence") -> None:
-        if len({*self.classes.labels, *other.classes.labels}) > MAX_CLASSES:
-            raise SettingsError(f"the merged model would have more than {MAX_CLASSES:,} classes")
-        if len(self.likelihoods.keys() | other.likelihoods.keys()) > MAX_FEATURES:
-            raise SettingsError(f"the merged model would have more than {MAX_FEATURES:,} features")
+        labels = {*self.classes.labels, *other.classes.labels}
+        _check_room(len(labels), len(self.likelihoods.keys() | other.likelihoods.keys()))
         for name, theirs in other.likelihoods.items():
             if (own := self.likelihoods.get(name, theirs)).kind != theirs.kind:
-                raise SettingsError(
+                raise InputError(
                     f"feature {name!r} is {own.kind} in one model and {theirs.kind} in the other"
                 )
+
+
+def _check_room(classes: int, features: int) -> None:
+    for size, limit, what in (
+        (classes, MAX_CLASSES, "classes"),
+        (features, MAX_FEATURES, "features"),
+        (classes * features, MAX_STATISTICS, "features times classes"),
+    ):
+        if size > limit:
+            raise InputError(f"the model would have more than {limit:,} {what}", "limit")

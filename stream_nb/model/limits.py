@@ -5,10 +5,14 @@ MAX_LABEL_LENGTH = 200
 """Characters. A label also names a topic and a row of the dashboard."""
 MAX_FEATURES = 10_000
 """In one record and in the whole model, after flattening."""
+MAX_STATISTICS = 250_000
+"""Features times classes."""
 MAX_NAME_LENGTH = 1_000
 MAX_NESTING = 32
 MAX_MAGNITUDE = 1e100
 """Squares of such numbers, and sums of the squares, still fit a float."""
+MAX_COUNT = 1e12
+"""Sums of thousands of such counts are still exact in a float."""
 MAX_CATEGORIES = 100_000
 """Distinct values of one feature."""
 MAX_TEXT_LENGTH = 1_000_000

@@ -67,6 +67,9 @@ class Model:
         """Bad input gives `rejected` and changes nothing."""
         return self._teach(lesson, self._read(lesson.features))
 
+    def teach_or_raise(self, lesson: Lesson) -> Outcome:
+        return self._apply(lesson, self.evidence.read(lesson.features))
+
     def test_then_teach(
         self, lessons: Iterable[Lesson], decision: Decision = _DEFAULT
     ) -> list[tuple[Prediction | InputError, Outcome]]:
@@ -168,9 +171,12 @@ class Model:
         if isinstance(record, InputError):
             return Outcome("rejected", str(record))
         try:
-            label = self._check(lesson, record)
+            return self._apply(lesson, record)
         except InputError as error:
             return Outcome("rejected", str(error))
+
+    def _apply(self, lesson: Lesson, record: Record) -> Outcome:
+        label = self._check(lesson, record)
         if lesson.key is None:
             self._change(lesson, record, None, label)
             return _LEARNED

@@ -1,5 +1,6 @@
 """The classifier's public face, with river's verbs."""
 
+import io
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
@@ -11,7 +12,7 @@ from stream_nb.errors import InputError
 from stream_nb.model.classes import as_label
 from stream_nb.model.decision import Prediction
 from stream_nb.model.features import Features, encode_features
-from stream_nb.model.file import load_model, save_model
+from stream_nb.model.file import load_model, read_model, save_model, write_model
 from stream_nb.model.ledger import Lesson, key_code, label_code
 from stream_nb.model.model import Model
 from stream_nb.model.settings import Settings
@@ -64,7 +65,7 @@ class NaiveBayes:
         if isinstance(y, np.generic):
             y = y.item()
         label = as_label(y)
-        self._teach(Lesson(x, label, self._key(x, id), "person", time))
+        self._model.teach_or_raise(Lesson(x, label, self._key(x, id), "person", time))
         if not isinstance(y, str):
             self._model.python_labels.setdefault(label, y)
 
@@ -88,7 +89,7 @@ class NaiveBayes:
         entry = self._model.ledger.get(key_code(key))
         if entry is None or entry.label != label_code(label):
             raise InputError("the ledger does not have this message with this label", "bad-label")
-        self._teach(Lesson(x, None, key, "person"))
+        self._model.teach_or_raise(Lesson(x, None, key, "person"))
 
     def predict_one(self, x: Features) -> Label | None:
         """The most probable class, or None before any learning."""
@@ -129,21 +130,26 @@ class NaiveBayes:
         loaded._model = load_model(path)
         return loaded
 
+    def __getstate__(self) -> bytes:
+        """Copies, and the pickles that river and scikit-learn make, go through the versioned format."""
+        file = io.BytesIO()
+        write_model(self._model, file)
+        return file.getvalue()
+
+    def __setstate__(self, state: bytes) -> None:
+        self._model = read_model(io.BytesIO(state))
+
     def _as_given(self, label: str) -> Label:
         return self._model.python_labels.get(label, label)
 
     def _key(self, x: Features, id: str | None) -> tuple[str, str] | None:
-        """A mail's weight has to be ledgered, so without an id its features identify it."""
-        if id is not None:
-            return str(id), ""
-        if self._model.settings.preset == "mail" and self._model.evidence.read(x).mail is not None:
-            return "", xxhash.xxh3_128_hexdigest(encode_features(dict(sorted(x.items()))))
-        return None
-
-    def _teach(self, lesson: Lesson) -> None:
-        outcome = self._model.teach(lesson)
-        if outcome.outcome == "rejected":
-            raise InputError(str(outcome.reason))
+        """A mail is ledgered even without an id, because only the ledger knows the weight that it got."""
+        if id is None and self._model.settings.preset != "mail":
+            return None
+        record = self._model.evidence.read(x)
+        if id is None and record.mail is None:
+            return None
+        return str(id), xxhash.xxh3_128_hexdigest(encode_features(dict(sorted(x.items()))))
 
     def _predict(self, xs: Iterable[Features]) -> list[Prediction]:
         predictions = []

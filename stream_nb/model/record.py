@@ -47,7 +47,11 @@ class Record:
         known, values = self._known, self.values
         for key, value in mapping.items():
             name = f"{prefix}{_checked(key)}" if prefix else key
-            if type(value) in _NUMBERS and name in known and name != OTHERS:
+            if (
+                (type(value) in _NUMBERS or (type(value) is str and value))
+                and name in known
+                and name != OTHERS
+            ):
                 try:  # the common case, which needs no sorting out
                     values[name] = known[name].parse(value)
                 except InputError as error:

@@ -3,6 +3,7 @@
 The messages continue the sentence "feature NAME ...", and never quote the value.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from collections.abc import Mapping
 import xxhash
 
 from stream_nb.errors import InputError
-from stream_nb.model.limits import MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TOKENS
+from stream_nb.model.limits import MAX_COUNT, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MAX_TOKENS
 
 Bag = Mapping[str, float]
 """Tokens with their counts."""
@@ -25,8 +26,8 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
 def as_number(value: object) -> float:
     if isinstance(value, float):
         if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
-            return value
-        if value - value != 0:
+            return value if type(value) is float else float(value)
+        if not math.isfinite(value):
             raise InputError("is NaN or infinite; leave it out or use null for a missing value")
         raise InputError(f"is beyond ±{MAX_MAGNITUDE:g}", "limit")
     if isinstance(value, int):
@@ -46,7 +47,7 @@ def as_text(value: str) -> str:
             value.encode()
         except UnicodeEncodeError:
             raise InputError("is not valid Unicode") from None
-    return value
+    return str.__str__(value)  # a subclass, such as numpy's, could not be saved
 
 
 def as_category(value: object) -> str:
@@ -60,8 +61,14 @@ def as_category(value: object) -> str:
     if isinstance(value, bool):
         return "true" if value else "false"
     if isinstance(value, int | float):
-        return str(int(value)) if as_number(value).is_integer() else repr(value)
+        number = as_number(value)
+        return str(int(value)) if number.is_integer() else repr(number)
     raise InputError(f"is a {type(value).__name__} where the model has a category")
+
+
+def words_of(text: str) -> list[str]:
+    words: list[str] = _WORD.findall(as_text(text).casefold())
+    return words if len(text) <= _KEPT_LENGTH else list(map(_shortened, words))
 
 
 def as_bag(value: object) -> Bag:
@@ -71,7 +78,7 @@ def as_bag(value: object) -> Bag:
     {'free': 2, 'entry': 1, '!': 1}
     """
     if isinstance(value, str):
-        return Counter(map(_shortened, _WORD.findall(as_text(value).casefold())))
+        return Counter(words_of(value))
     if not isinstance(value, list | tuple | Mapping):
         return {as_category(value): 1}
     if len(value) > MAX_TOKENS:
@@ -85,8 +92,8 @@ def as_count(value: object) -> float:
     count = as_number(value)
     if count < 0:
         raise InputError("is negative where the model has a count")
-    if count > 2**53:
-        raise InputError("is a count too large to add and take out exactly", "limit")
+    if count > MAX_COUNT:
+        raise InputError(f"is a count above {MAX_COUNT:g}", "limit")
     return count
 
 

@@ -1,7 +1,7 @@
 """Numbers under the auto preset: a bell curve while the data fits one, and bins once it does not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 from stream_nb.model.likelihoods.base import Floats, log_lifts
 from stream_nb.model.likelihoods.binned import Binned
 from stream_nb.model.likelihoods.gaussian import Gaussian, curve, pooled, usable_variance
+from stream_nb.model.moments import Moments
 
 _BORROWED = 3.0
 """Each class's variance includes this many values at the variance within classes, for the sake of rare ones."""
@@ -28,6 +29,8 @@ class AutoNumber(Gaussian, kw_only=True):
 
     bins: Binned = msgspec.field(default_factory=Binned)
     binned: bool = False
+    trust: float = 1.0
+    """The factor on the bins' log terms: the part of their differences that is not chance."""
     within: float = 0.0
     """The variance within classes at the last choice."""
 
@@ -39,10 +42,17 @@ class AutoNumber(Gaussian, kw_only=True):
         total = math.fsum(own.total for own in self.stats)
         self.within = math.fsum(own.squares for own in self.stats) / total if total else 0.0
         middles, counts = self.bins.cut()
-        self.binned = total >= _LEAST_VALUES and self._misfit(middles, counts) > _MISFIT
+        self.binned = total >= _LEAST_VALUES and (self.bins.few or self._misfit(middles, counts) > _MISFIT)
+        self.trust = _trust(np.array(self.bins.rows)) if self.binned else 1.0
 
     def parts(self) -> Sequence[Binned]:
         return (self.bins,)
+
+    def add_classes(self, number: int) -> None:
+        """Empty classes change no choice, so only the curves are rebuilt."""
+        self.stats += [self.empty() for _ in range(number)]
+        self.bins.add_classes(number)
+        super().refresh()
 
     def update(self, value: float, c: int) -> None:
         own = self.stats[c]
@@ -65,14 +75,17 @@ class AutoNumber(Gaussian, kw_only=True):
     def log_terms(self, value: float) -> Sequence[float]:
         if not self.binned:
             return self._log_densities(value)
-        return log_lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
+        lifts = log_lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
+        return [self.trust * lift for lift in lifts]
 
     def log_terms_many(self, values: Sequence[float]) -> Floats:
         if not self.binned:
             return super().log_terms_many(values)
         rows, totals = np.array(self.bins.rows), np.array([own.total for own in self.stats])
         expected = np.outer(rows.sum(axis=1) / (totals.sum() or 1.0), totals)
-        terms: Floats = np.log((rows + _SMOOTHING * self.alpha) / (expected + _SMOOTHING * self.alpha))
+        terms: Floats = self.trust * np.log(
+            (rows + _SMOOTHING * self.alpha) / (expected + _SMOOTHING * self.alpha)
+        )
         return terms[np.searchsorted(self.bins.edges, values, side="right")]
 
     def chosen(self) -> str:
@@ -82,21 +95,24 @@ class AutoNumber(Gaussian, kw_only=True):
         return super().describe(c) | (self.bins.describe(c) if self.binned else {})
 
     def _refit(self) -> None:
-        for c in self._stale:
-            self._curves[c] = curve(*self._shape(c))
+        for c, shape in zip(self._stale, self._shapes([self.stats[c] for c in self._stale]), strict=True):
+            self._curves[c] = curve(*shape)
         self._stale = {c for c in self._stale if not self.stats[c].total}
 
-    def _shape(self, c: int) -> tuple[float, float]:
-        """A class's mean and variance."""
-        own = self.stats[c]
-        if not own.total:
-            everything = pooled(self.stats)
-            return everything.mean, usable_variance(everything.variance())
-        return own.mean, usable_variance((own.squares + _BORROWED * self.within) / (own.total + _BORROWED))
+    def _shapes(self, classes: Sequence[Moments]) -> Iterator[tuple[float, float]]:
+        """Their means and variances. A class without values takes those of all values."""
+        everything = None
+        for own in classes:
+            if own.total:
+                variance = (own.squares + _BORROWED * self.within) / (own.total + _BORROWED)
+                yield own.mean, usable_variance(variance)
+            else:
+                everything = everything or pooled(self.stats)
+                yield everything.mean, usable_variance(everything.variance())
 
     def _misfit(self, middles: Floats, counts: Floats) -> float:
         """Pearson's chi-squared of the classes in each bin against what the curves expect; 1 by chance."""
-        means, variances = np.array([self._shape(c) for c in range(len(self.stats))]).T
+        means, variances = np.array(list(self._shapes(self.stats))).T
         totals = counts.sum(axis=0)
         distances = np.where(totals, np.square(middles[:, None] - means) / (2 * variances), 1e303)
         odds = _portable_decay(distances - distances.min(axis=1, keepdims=True)) * totals / np.sqrt(variances)
@@ -106,6 +122,14 @@ class AutoNumber(Gaussian, kw_only=True):
         scale = expected + 0.5  # keeps one stray value in an unlikely bin from deciding
         strays = np.square(np.array(self.bins.rows) - expected) / scale
         return math.fsum(strays.ravel().tolist()) / max(math.fsum((noise / scale).ravel().tolist()), 1.0)
+
+
+def _trust(rows: Floats) -> float:
+    """James and Stein's factor: 0 for bins that differ as by chance, and nearer 1 the more they differ."""
+    expected = np.outer(rows.sum(axis=1), rows.sum(axis=0)) / (math.fsum(rows.ravel().tolist()) or 1.0)
+    chi_squared = math.fsum((np.square(rows - expected) / (expected + 1e-9)).ravel().tolist())
+    by_chance = (rows.shape[0] - 1) * (rows.shape[1] - 1)
+    return 1 - by_chance / chi_squared if chi_squared > by_chance else 0.0
 
 
 def _portable_decay(t: Floats) -> Floats:

@@ -9,7 +9,7 @@ from stream_nb.model.counts import Counts
 from stream_nb.model.likelihoods.base import Likelihood, log_lifts
 from stream_nb.model.likelihoods.counting import Counting
 from stream_nb.model.limits import MAX_CATEGORIES
-from stream_nb.model.values import Bag, as_bag, as_category
+from stream_nb.model.values import Bag, as_bag, as_category, words_of
 
 _CATEGORY_LENGTH = 100
 """A longer string is text, however often it comes."""
@@ -28,6 +28,8 @@ class Lifts(Counting):
             log_lifts([own.of.get(key, 0.0) for own in self.stats], totals, smoothing)
             for key in self.known(value)
         ]
+        if len(terms) == 1:
+            return terms[0]
         return [sum(column) for column in zip([0.0] * len(totals), *terms, strict=True)]
 
 
@@ -56,7 +58,7 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         return Counts()
 
     def parse(self, value: object) -> Text:
-        words = dict.fromkeys(as_bag(value), 1.0)
+        words = dict.fromkeys(words_of(value) if isinstance(value, str) else as_bag(value), 1.0)
         if isinstance(value, list | tuple) or (isinstance(value, str) and len(value) > _CATEGORY_LENGTH):
             return Text({}, words)
         return Text({as_category(value): 1.0}, words)
@@ -90,4 +92,4 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         return bool(seen.of) and seen.total >= _REPEATS * len(seen.of)
 
     def _is_category(self, value: Text) -> bool:
-        return self._repeats() and bool(self.categories.known(value.category))
+        return self._repeats() and not self.categories.vocabulary.of.keys().isdisjoint(value.category)

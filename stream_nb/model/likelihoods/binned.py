@@ -24,6 +24,8 @@ _MAX_CELLS = 256
 _BINS_PER_ROOT = 0.7
 """n values make this times √n bins, so that both their number and their counts grow."""
 _MAX_BINS = 64
+_FEW = 3
+"""So few distinct values are a flag or a rating, and no curve."""
 _REPEATS = 8
 """Values that come this often on average are codes or levels, and each gets a bin."""
 _MIN_WAIT, _MAX_WAIT = 2, 2_000
@@ -43,6 +45,8 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     """Of a cell, in units of a float's last bit. At 1 each distinct value is a cell, at 2⁵² each octave."""
     rows: list[list[float]] = msgspec.field(default_factory=list)
     """The count for each bin and class."""
+    few: bool = True
+    """Whether there are at most `_FEW` cells. Then each is a bin, and a new one gets its own at once."""
     wait: int = 0
     """Updates until the next cut."""
 
@@ -60,7 +64,10 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
             self.refresh()
 
     def count(self, value: float, c: int) -> None:
-        self.stats[c].update(self._cell(value))
+        cell = self._cell(value)
+        if self.few and not any(cell in own.of for own in self.stats):
+            self.wait = 0
+        self.stats[c].update(cell)
         self.rows[bisect.bisect(self.edges, value)][c] += 1.0
         self.wait -= 1
 
@@ -75,6 +82,11 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
             self.stats[c].merge(counts)
         self._round_cells()
         self.refresh()
+
+    def add_classes(self, number: int) -> None:
+        """Empty classes move no edge, so nothing is cut anew."""
+        self.stats += [self.empty() for _ in range(number)]
+        self.rows = [row + [0.0] * number for row in self.rows or [[]] * (len(self.edges) + 1)]
 
     def row(self, value: float) -> list[float]:
         return self.rows[bisect.bisect(self.edges, value)]
@@ -106,6 +118,7 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
         counts = np.array([list(map(own.of.get, cells, itertools.repeat(0.0))) for own in self.stats])
         counts = counts.reshape(len(self.stats), len(cells)).T
         total = math.fsum(own.total for own in self.stats)
+        self.few = len(cells) <= _FEW and not self.fixed
         if not self.fixed:
             self.edges = self._even_edges(cells, counts.sum(axis=1).tolist(), total)
         lows = np.array(cells)
@@ -137,7 +150,7 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     def _even_edges(self, cells: list[float], sizes: list[float], total: float) -> list[float]:
         """Edges lie midway between cells, and on a cell's bound, so that no cell is ever split."""
         target = total / min(max(_BINS_PER_ROOT * math.sqrt(total), 2), _MAX_BINS)
-        if self.width == 1 and total >= _REPEATS * len(cells):
+        if self.few or (self.width == 1 and total >= _REPEATS * len(cells)):
             target = 0.0
         edges, filled = [], 0.0
         for i in range(1, len(cells)):

@@ -1,0 +1,99 @@
+import csv
+import random
+
+import pytest
+from river import datasets
+
+from benchmarks.tables import TARGETS, accuracy, sklearn_table
+from tests.support.records import trained
+from tests.support.shared import shared_path
+
+
+def bells(n, seed=0, shares=(1, 1)):
+    rng = random.Random(seed)
+    labels = rng.choices(range(len(shares)), shares, k=n)
+    return [({f"x{j}": rng.gauss(1.2 * c, 1) for j in range(3)}, str(c)) for c in labels]
+
+
+def choices(model):
+    return {name: feature["likelihood"] for name, feature in model.describe()["features"].items()}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_auto_reaches_its_target_on_rivers_tables(name):
+    assert accuracy(list(getattr(datasets, name)()), "auto") >= TARGETS[name]
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
+def test_auto_stays_within_a_point_of_textbook_on_small_tables(name):
+    pairs = sklearn_table(name)
+    assert accuracy(pairs, "auto") >= accuracy(pairs, "textbook") - 0.01
+
+
+def test_free_text_in_a_column_is_tokenised():
+    with shared_path("tables/sms.csv").open(encoding="utf-8") as file:
+        pairs = [({"text": row["text"]}, row["label"]) for row in csv.DictReader(file)]
+    assert accuracy(pairs, "auto") > 0.98
+
+
+def test_auto_chooses_for_each_feature_from_the_stream():
+    rng, pairs = random.Random(0), []
+    for x, y in bells(600):
+        ring = rng.gauss(0, 1) if y == "0" else rng.choice([-1, 1]) * rng.uniform(0.9, 1.1)
+        text = " ".join(f"w{rng.randrange(50)}" for _ in range(5))
+        pairs.append(({"bell": x["x0"], "ring": ring, "town": f"New Town {y}", "note": text}, y))
+    assert choices(trained(pairs)) == {
+        "bell": "gaussian",
+        "ring": "binned",
+        "town": "categorical",
+        "note": "text",
+    }
+
+
+@pytest.mark.parametrize("spell", [lambda x: x + 1e9, lambda x: x * 1e-12, lambda x: x * 1e40])
+def test_bins_need_no_range_in_advance(spell):
+    rng = random.Random(0)
+    pairs = [({"x": spell(x)}, str(int(x) % 2)) for x in (rng.uniform(0, 4) for _ in range(1500))]
+    for options in ({}, {"schema": {"x": "binned"}}):
+        model = trained(pairs[:1200], **options)
+        assert sum(model.predict_one(x) == y for x, y in pairs[1200:]) > 270
+
+
+def test_numbers_that_are_codes_are_told_apart():
+    rng = random.Random(0)
+    label_of = {float(code): rng.choice("abc") for code in range(10_001, 10_041)}
+    model = trained([({"zip": code}, label_of[code]) for code in rng.choices(list(label_of), k=1500)])
+    assert {code: model.predict_one({"zip": code}) for code in label_of} == label_of
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        lambda i: {"id": i},
+        lambda i: {"id": f"user-{i}"},
+        lambda i: {"one": 1.0, "same": "same", "tags": ["same"]},
+        lambda i: {"late": i * 7919 % 100} if i > 700 else {},
+        lambda i: {"x0": 1e99} if i == 500 else {},
+    ],
+    ids=["row number", "id", "constants", "late feature", "wild value"],
+)
+def test_a_useless_column_does_no_harm_even_to_a_rare_class(extra):
+    pairs = bells(1500, shares=(50, 50, 0, 0, 1))
+    plain = trained(pairs[:1000])
+    padded = trained([(x | extra(i), y) for i, (x, y) in enumerate(pairs[:1000])])
+    tests = pairs[1000:] + bells(50, seed=1, shares=(0, 0, 0, 0, 1))
+    right = sum(padded.predict_one(x | extra(i)) == y for i, (x, y) in enumerate(tests, 1000))
+    assert right >= sum(plain.predict_one(x) == y for x, y in tests) - 0.015 * len(tests)
+
+
+def test_the_size_of_a_model_of_numbers_is_bounded():
+    small, large = (len(trained(bells(n)).__getstate__()) for n in (4_100, 16_100))
+    assert large < 1.5 * small
+
+
+def test_a_withdrawn_wild_value_gives_the_bell_curve_back():
+    pairs = bells(500)
+    model = trained(pairs)
+    model.learn_one({"x0": 1e99}, "0")
+    model.unlearn_one({"x0": 1e99}, "0")
+    assert model.describe()["features"] == trained(pairs).describe()["features"]

@@ -1,0 +1,55 @@
+import statistics
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_nb.model.moments import Moments
+
+samples = st.lists(st.integers(-1000, 1000).map(lambda n: n / 8), min_size=2, max_size=30)
+
+
+def moments_of(values):
+    moments = Moments()
+    for value in values:
+        moments.update(value)
+    return moments
+
+
+def assert_describes(moments, values):
+    assert moments.total == len(values)
+    assert moments.mean == pytest.approx(statistics.mean(values), abs=1e-8)
+    assert moments.variance() == pytest.approx(statistics.variance(values), rel=1e-6, abs=1e-8)
+
+
+@settings(derandomize=True)
+@given(samples, samples)
+def test_update_revert_and_merge_agree_with_the_definition(kept, other):
+    merged = moments_of(kept)
+    merged.merge(moments_of(other))
+    assert_describes(merged, kept + other)
+    reverted = moments_of(other + kept)
+    assert_describes(reverted, kept + other)
+    for value in other:
+        reverted.revert(value)
+    assert_describes(reverted, kept)
+
+
+def test_the_variance_stays_right_near_a_billion():
+    values = [1e9 + i % 7 for i in range(10_000)]
+    assert moments_of(values).variance() == pytest.approx(statistics.variance(values), rel=1e-7)
+
+
+@pytest.mark.parametrize("wild", [[1e9], [1e100], [1e15, -1e30, 1e15]])
+def test_reverting_wild_values_leaves_no_trace(wild):
+    values = [i % 7 / 3 for i in range(40)]
+    moments = moments_of(values[:20] + wild + values[20:])
+    for value in wild:
+        moments.revert(value)
+    assert moments == moments_of(values)
+
+
+def test_equal_values_have_no_variance_once_the_other_is_reverted():
+    moments = moments_of([0.1, 0.1, 0.7, 0.1])
+    moments.revert(0.7)
+    assert moments.variance() == 0
