@@ -26,7 +26,13 @@ _SUFFIXES = {
 }
 
 _OPTIONS = [
-    click.option("--bootstrap-servers", default="localhost:9092", show_default=True, metavar="HOST:PORT,..."),
+    click.option(
+        "--bootstrap-servers",
+        default="localhost:9092",
+        show_default=True,
+        metavar="HOST:PORT,...",
+        help="Where Kafka is.",
+    ),
     click.option("--name", default="mail", show_default=True, help="Prefix of the topics, and the group."),
     *(
         click.option(f"--{role.replace('_', '-')}-topic", metavar="TOPIC", help=f"In place of NAME.{suffix}.")

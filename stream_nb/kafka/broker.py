@@ -20,6 +20,9 @@ LEAST_JAVA = 17
 START_SECONDS = 120  # 4 s on a quiet machine; recovering a large log on a busy one takes far longer
 HANDOVER_SECONDS = 10  # the folder's last broker may still be shutting down
 
+# Relative to the broker's folder, because Kafka splits a path at commas.
+_DATA, _SETTINGS = "broker-data", "broker.properties"
+
 JVM_OPTIONS = (
     "-Xmx768m",  # room for a few of the largest records at once
     "-XX:+UseSerialGC",  # this and the quick compiler alone leave the cores to the workers
@@ -104,23 +107,26 @@ class LocalBroker:
             raise self._failure("stopped by itself")
 
     def _launch(self) -> None:
-        java = [find_java(), *JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
         try:
+            java = [find_java(), *JVM_OPTIONS, "-cp", f"{kafka_jars()}/*"]
             self.directory.mkdir(parents=True, exist_ok=True)
             log = self.log_path.open("ab")
         except OSError as error:
-            raise BrokerError(f"cannot keep a broker in {self.directory}: {error.strerror}") from None
+            raise BrokerError(f"the local broker cannot use {error.filename}: {error.strerror}") from None
         with log:
             self._lock(log)
             self._require_free_port()
             log.truncate(0)
-            settings = self._write_properties()
-            if not (self.directory / "data" / "meta.properties").exists():
-                tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", settings]
-                if subprocess.call([*java, *tool, *self._format_options], stdout=log, stderr=log):
+            self._write_properties()
+            if not (self.directory / _DATA / "meta.properties").exists():
+                tool = ["kafka.tools.StorageTool", "format", "-t", CLUSTER_ID, "-c", _SETTINGS]
+                if subprocess.call(
+                    [*java, *tool, *self._format_options], cwd=self.directory, stdout=log, stderr=log
+                ):
                     raise self._failure("could not format its storage")
             self.process = subprocess.Popen(
-                ["/bin/sh", "-c", _TIED_TO_STDIN, "sh", *java, "kafka.Kafka", settings],
+                ["/bin/sh", "-c", _TIED_TO_STDIN, "sh", *java, "kafka.Kafka", _SETTINGS],
+                cwd=self.directory,
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -143,18 +149,17 @@ class LocalBroker:
         except OSError as error:
             raise BrokerError(f"cannot listen on {self.bootstrap}: {os.strerror(error.errno or 0)}") from None
 
-    def _write_properties(self) -> str:
+    def _write_properties(self) -> None:
         controller = f"{HOST}:{free_port()}"
         properties = {
             **PROPERTIES,
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
             "controller.quorum.voters": f"1@{controller}",
-            "log.dir": self.directory / "data",
+            "log.dir": _DATA,
             **self.properties,
         }
-        path = self.directory / "server.properties"
-        path.write_text("".join(f"{key}={_escape(str(value))}\n" for key, value in properties.items()))
-        return str(path)
+        lines = (f"{key}={value}\n" for key, value in properties.items())
+        (self.directory / _SETTINGS).write_text("".join(lines), "latin-1")  # as Java reads it
 
     def _await_port(self) -> None:
         deadline = time.monotonic() + START_SECONDS
@@ -184,10 +189,3 @@ def find_java() -> str:
     if version is None or int(version[1]) < LEAST_JAVA:
         raise BrokerError(f"{needed}, and {java} says: {banner.strip().partition(chr(10))[0]}")
     return java
-
-
-def _escape(value: str) -> str:
-    """Java reads a properties file as Latin-1, with backslash escapes in UTF-16 units."""
-    return re.sub(
-        r"[^ -\[\]-~]+", lambda run: "\\u" + run[0].encode("utf-16-be").hex(" ", 2).replace(" ", "\\u"), value
-    )

@@ -11,7 +11,7 @@ MAX_RECORD_BYTES = 36 << 20  # the largest mail, with room for its headers and f
 
 COMMON = {
     "client_id": "stream-nb",
-    "bootstrap_timeout_ms": 5000,  # the client hides the cause, so give up early and ask `diagnose`
+    "bootstrap_timeout_ms": 5000,  # for a broker's connection, handshakes and first answer
     "request_timeout_ms": 10_000,
     "reconnect_backoff_max_ms": 1000,  # by default a broker that is back goes unnoticed for up to 30 s
     "metadata_max_age_ms": 15_000,  # how soon added partitions are seen
@@ -44,6 +44,7 @@ _RESERVED = {
     "sasl_plain_password": "use STREAM_NB_KAFKA_PASSWORD or --kafka-password-file",
     "ssl_password": "use STREAM_NB_KAFKA_KEY_PASSWORD or --kafka-key-password-file",
 }
+_OBJECTS = ("ssl_context", "sasl_oauth_token_provider")
 _DEFAULTS = KafkaAdminClient.DEFAULT_CONFIG | KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG
 
 
@@ -61,4 +62,8 @@ def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
                 raise SettingsError(f"the Kafka setting {name} takes true or false")
         elif isinstance(default, int | float) and not isinstance(value, int | float):
             raise SettingsError(f"the Kafka setting {name} takes a number")
+        elif isinstance(value, str) and (name in _OBJECTS or not isinstance(default, str | None)):
+            raise SettingsError(
+                f"the Kafka setting {name} takes a Python object, which only a program can give"
+            )
     return checked

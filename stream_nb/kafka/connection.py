@@ -15,7 +15,7 @@ from kafka.net.compat import KafkaNetClient
 from stream_nb.errors import BrokerError, SettingsError
 from stream_nb.kafka.client_settings import COMMON, CONSUMER, PRODUCER, checked_settings
 from stream_nb.kafka.consumer import Consumer
-from stream_nb.kafka.diagnosis import diagnose
+from stream_nb.kafka.diagnosis import live_server
 from stream_nb.kafka.security import Security
 
 CLOSE_SECONDS = 3.0  # enough to leave a group; a client whose broker is away would wait far longer
@@ -38,9 +38,10 @@ class Connection:
         self._settings = checked_settings(settings or {})
         self._common = {
             **COMMON,
-            **(security or Security()).client_settings(),
+            **(security or Security()).client_settings(self._settings),
             "bootstrap_servers": _addresses(bootstrap_servers),
         }
+        self.request_seconds: float = (self._common | self._settings)["request_timeout_ms"] / 1000
         # The client logs every retry as an error, and whole records when debugging.
         client_log = logging.getLogger("kafka")
         if client_log.level == logging.NOTSET:
@@ -56,10 +57,10 @@ class Connection:
     def admin(self) -> KafkaAdminClient:
         return self._client(KafkaAdminClient, {})
 
-    def check(self) -> None:
-        """Raises BrokerError, naming the cause, unless the cluster can be used now."""
-        if problem := diagnose(self._common | self._settings):
-            raise BrokerError(problem)
+    def check(self) -> str:
+        """Returns a bootstrap server that answers, or raises BrokerError with the cause."""
+        with _settings_refused():
+            return live_server(self._common | self._settings)
 
     @contextmanager
     def explained(self, action: str) -> Iterator[None]:
@@ -80,15 +81,24 @@ class Connection:
             networks.append(KafkaNetClient(**settings))
             return networks[-1]
 
-        self.check()
-        with self.explained(f"connect to Kafka at {self.bootstrap_servers}"):
+        # Given several servers, the client may spend all its time on one that is silent.
+        fixed = {"bootstrap_servers": self.check(), "kafka_client": network}
+        with self.explained(f"connect to Kafka at {self.bootstrap_servers}"), _settings_refused():
             try:
-                return kind(**{**self._common, **chosen, **given, "kafka_client": network})
-            except BaseException as error:
+                return kind(**{**self._common, **chosen, **given, **fixed})
+            except BaseException:
                 close_quietly(*networks)  # a constructor that fails leaves its IO thread running
-                if type(error) in _REFUSALS_OF_SETTINGS:
-                    raise SettingsError(f"kafka-python refuses its settings: {error}") from error
                 raise
+
+
+@contextmanager
+def _settings_refused() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if type(error) in _REFUSALS_OF_SETTINGS:  # not subclasses: every KafkaError is a RuntimeError
+            raise SettingsError(f"kafka-python refuses its settings: {error}") from error
+        raise
 
 
 def close_quietly(*clients: Any) -> None:

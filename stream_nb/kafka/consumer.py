@@ -35,7 +35,6 @@ class _LenientBytes(bytearray):
 class _Batch(default_records.DefaultRecordBatch):  # type: ignore[misc]
     """Reads a header name that is not UTF-8, as librdkafka can send, the way Java's client does."""
 
-    __slots__ = ()
     _buffer: bytearray
 
     def _read_msg(self) -> Any:

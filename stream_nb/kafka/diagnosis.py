@@ -10,58 +10,63 @@ from kafka import errors
 from kafka.net.compat import KafkaNetClient
 from kafka.protocol.metadata import MetadataRequest
 
-ANSWER_SECONDS = 4.0  # for a broker's connection, handshakes and first answer
+from stream_nb.errors import BrokerError
 
 _UNREACHABLE = {
     "DNS Resolution": "the host name is unknown",
     "ECONNREFUSED": "connection refused (is it running?)",
     "UNREACH": "no route to the host",
     "EADDRNOTAVAIL": "no route to the host",
-    "timed out": "no answer",
+    "timed out": "no answer in time",
 }
 _WRONG_LOGIN = "refused the user name or the password"
 _WRONG_CERTIFICATE = "refused the client certificate, or wants one; check --kafka-cert"
 
 
-def diagnose(settings: Mapping[str, Any]) -> str | None:
-    """What stops a client with these settings, or None if a broker answers at its advertised address."""
+def live_server(settings: Mapping[str, Any]) -> str:
+    """A bootstrap server that answers, of a cluster that can be used. Else BrokerError says why not."""
     with closing(KafkaNetClient(**settings)) as client:
-        if problem := _ask(client, client.cluster.bootstrap_brokers(), settings):
-            return problem
-        if problem := _ask(client, client.cluster.brokers(), settings):
-            return f"{problem}; the cluster gave that address, so check its advertised.listeners"
-    return None
+        server = _ask(client, client.cluster.bootstrap_brokers(), settings)
+        try:
+            _ask(client, client.cluster.brokers(), settings)
+        except BrokerError as error:
+            raise BrokerError(
+                f"{error}; the cluster gave that address, so check its advertised.listeners"
+            ) from None
+    return server
 
 
-def _ask(client: Any, nodes: list[Any], settings: Mapping[str, Any]) -> str | None:
-    """Asks all nodes at once. One that answers is enough; else a refusal tells more than silence."""
-    answers = [client.send(node.node_id, MetadataRequest(topics=[], min_version=1)) for node in nodes]
-    if metadata := _first_success(client, answers):
-        client.cluster.update_metadata(metadata)
-        return None
-    failures = [(node, answer.exception) for node, answer in zip(nodes, answers, strict=True)]
-    if not failures:
-        return "Kafka has no broker running"
-    node, error = min(failures, key=lambda failure: _why_unreachable(failure[1]) is not None)
-    address = f"{node.host}:{node.port}"
-    if why := _why_unreachable(error):
-        return f"cannot reach Kafka at {address}: {why}"
-    return f"Kafka at {address} {_refusal(error, settings) or _why_hung_up(address, settings)}"
-
-
-def _first_success(client: Any, answers: list[Any]) -> Any:
-    deadline = time.monotonic() + ANSWER_SECONDS
-    while time.monotonic() < deadline and not all(answer.is_done for answer in answers):
+def _ask(client: Any, nodes: list[Any], settings: Mapping[str, Any]) -> str:
+    """Asks all nodes at once, and returns the address of the first to answer."""
+    answers = {
+        _address(node): client.send(node.node_id, MetadataRequest(topics=[], min_version=1)) for node in nodes
+    }
+    deadline = time.monotonic() + settings["bootstrap_timeout_ms"] / 1000
+    while time.monotonic() < deadline and not all(answer.is_done for answer in answers.values()):
         client.poll(timeout_ms=50)
-        for answer in answers:
+        for address, answer in answers.items():
             if answer.succeeded():
-                return answer.value
-    return None
+                client.cluster.update_metadata(answer.value)
+                return address
+    raise BrokerError(_explain({address: answer.exception for address, answer in answers.items()}, settings))
+
+
+def _address(node: Any) -> str:
+    return f"[{node.host}]:{node.port}" if ":" in node.host else f"{node.host}:{node.port}"
+
+
+def _explain(failures: Mapping[str, BaseException | None], settings: Mapping[str, Any]) -> str:
+    """One broker's refusal tells more than another's silence."""
+    for address, error in failures.items():
+        if not _why_unreachable(error):
+            return f"Kafka at {address} {_refusal(error, settings) or _why_hung_up(address, settings)}"
+    causes = "; ".join(f"{address}: {_why_unreachable(error)}" for address, error in failures.items())
+    return f"cannot reach Kafka at {causes}" if causes else "Kafka has no broker running"
 
 
 def _why_unreachable(error: BaseException | None) -> str | None:
     if error is None or isinstance(error, errors.KafkaTimeoutError):
-        return f"no answer within {ANSWER_SECONDS:.0f} s"
+        return _UNREACHABLE["timed out"]
     return next((why for sign, why in _UNREACHABLE.items() if sign in str(error)), None)
 
 
@@ -95,7 +100,9 @@ def _why_hung_up(address: str, settings: Mapping[str, Any]) -> str:
     }
     greeted = False
     with closing(KafkaNetClient(**anonymous)) as client, suppress(errors.KafkaError):
-        greeted = client.await_ready(client.cluster.bootstrap_brokers()[0].node_id, ANSWER_SECONDS * 1000)
+        greeted = client.await_ready(
+            client.cluster.bootstrap_brokers()[0].node_id, settings["bootstrap_timeout_ms"]
+        )
     if greeted and protocol.startswith("SASL"):
         return f"{_WRONG_LOGIN}, or else the mechanism {settings['sasl_mechanism']}"
     if greeted:

@@ -17,7 +17,6 @@ from stream_nb.stage.inputs import encode_label, encode_message
 from stream_nb.stage.message import Message
 from stream_nb.stage.records import Headers, Outgoing, Source
 
-DELIVERY_SECONDS = 10.0  # outlasts a change of leader, and leaves time to name the cause within 15 s
 MAX_PENDING_BYTES = 8 << 20  # past this, callers wait; a larger record goes alone
 FRAMING_BYTES = 256  # Kafka's batch and record headers, rounded up
 BOOKKEEPING_BYTES = 2048  # the futures of one pending record
@@ -27,7 +26,7 @@ BOOKKEEPING_BYTES = 2048  # the futures of one pending record
 class _Pending:
     record: Outgoing
     size: int
-    deadline: float
+    queued_at: float
     future: Future[Source] = field(default_factory=Future)
 
 
@@ -35,14 +34,16 @@ class Publisher:
     """Safe to share between threads. It connects when first used, and again after any failure.
 
     Each call returns a future of the record's place, which is done only when Kafka has the record.
-    Otherwise, about `timeout` seconds on, it holds a BrokerError (the record may still have arrived), or at
-    once an InputError if the record can never be sent. Callbacks must not publish or block.
+    It holds an InputError if the record can never be sent, and a BrokerError (the record may still have
+    arrived) once Kafka has confirmed nothing for `timeout` seconds, by default the connection's 10.
+    Callbacks must not publish or block.
     """
 
-    def __init__(self, connection: Connection, topics: Topics, timeout: float = DELIVERY_SECONDS) -> None:
+    def __init__(self, connection: Connection, topics: Topics, timeout: float | None = None) -> None:
         self._connection = connection
         self._topics = topics
-        self._timeout = timeout
+        self._timeout = timeout or connection.request_seconds
+        self._confirmed_at = 0.0
         self._changed = threading.Condition()
         self._queue: list[_Pending] = []
         self._pending_bytes = 0
@@ -104,7 +105,7 @@ class Publisher:
             self._changed.wait_for(lambda: self._pending_bytes < MAX_PENDING_BYTES)
             if self._closed:
                 raise BrokerError("this publisher is closed")
-            pending = _Pending(record, size, time.monotonic() + self._timeout)
+            pending = _Pending(record, size, time.monotonic())
             pending.future.set_running_or_notify_cancel()
             self._queue.append(pending)
             self._pending_bytes += size + BOOKKEEPING_BYTES
@@ -143,10 +144,12 @@ class Publisher:
             else:
                 sent.append((pending, self._producer.send(topic, value, key, list(headers))))
         for pending, answer in sent:
+            deadline = max(pending.queued_at, self._confirmed_at) + self._timeout  # a slow line is no outage
             try:
-                place = answer.get(max(0.0, pending.deadline - time.monotonic()))
+                place = answer.get(max(0.0, deadline - time.monotonic()))
             except KafkaTimeoutError:
                 raise KafkaError(f"no confirmation within {self._timeout:g} s") from None
+            self._confirmed_at = time.monotonic()
             pending.future.set_result(Source(place.topic, place.partition, place.offset))
 
     def _limit(self, topic: str) -> int:

@@ -1,6 +1,7 @@
 """TLS and SASL for the connection to Kafka."""
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,11 @@ class Security:
     user: str | None = None
     password: str | None = field(default=None, repr=False)
 
-    def client_settings(self) -> dict[str, Any]:
+    def client_settings(self, others: Mapping[str, Any]) -> dict[str, Any]:
         """Reads the certificate files now, so that a bad one is not mistaken for a broker's refusal."""
         settings: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
         if self.tls or self.ca or self.cert or self.key:
-            settings = {"security_protocol": "SSL", "ssl_context": self._context()}
+            settings = {"security_protocol": "SSL", "ssl_context": _adjusted(self._context(), others)}
         if self.sasl or self.user:
             if not (self.sasl and self.user and self.password):
                 raise SettingsError(
@@ -58,3 +59,21 @@ class Security:
         elif self.key:
             raise SettingsError("--kafka-key needs --kafka-cert")
         return context
+
+
+def _adjusted(context: ssl.SSLContext, settings: Mapping[str, Any]) -> ssl.SSLContext:
+    """kafka-python ignores its own TLS settings once it is given a context."""
+    if files := sorted(settings.keys() & {"ssl_cafile", "ssl_certfile", "ssl_keyfile"}):
+        raise SettingsError(
+            f"in place of the setting {files[0]}, use --kafka-ca, --kafka-cert or --kafka-key"
+        )
+    context.check_hostname = settings.get("ssl_check_hostname", True)
+    try:
+        if "ssl_ciphers" in settings:
+            context.set_ciphers(str(settings["ssl_ciphers"]))
+        if "ssl_crlfile" in settings:
+            context.load_verify_locations(str(settings["ssl_crlfile"]))
+            context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    except OSError as error:
+        raise SettingsError(f"cannot use the setting ssl_ciphers or ssl_crlfile: {error}") from None
+    return context

@@ -25,8 +25,8 @@ INTERNAL_RECORD_BYTES = 8 << 20  # one message's features, at the limits of the 
 NOTES_BYTES = 16 << 10  # the headers that the stage adds to a copy of a record
 RENAMEABLE = ("input", "labels", "predictions", "label_results", "metrics", "dead_letters")
 
-_HOLDS_MAIL = {RECORD_BYTES: MAX_RECORD_BYTES}
-_INTERNAL = {**_HOLDS_MAIL, "cleanup.policy": "delete", "retention.bytes": FOREVER}
+_LARGE = {RECORD_BYTES: MAX_RECORD_BYTES}
+_INTERNAL: dict[str, int | str] = {**_LARGE, "cleanup.policy": "delete", "retention.bytes": FOREVER}
 _KEPT = {**_INTERNAL, "retention.ms": FOREVER}
 _BROKER_CLOCK = {"message.timestamp.type": "LogAppendTime"}
 
@@ -69,12 +69,12 @@ def ensure_topics(
     # A day more than the window, so that the stage expires a message before Kafka drops it.
     events = {**_INTERNAL, **_BROKER_CLOCK, "retention.ms": round((window + DAY) * 1000)}
     plans = [
-        TopicPlan(topics.input, shared, _HOLDS_MAIL),
-        TopicPlan(topics.labels, 1, _HOLDS_MAIL),  # one partition keeps a person's corrections in order
+        TopicPlan(topics.input, shared, _LARGE),
+        TopicPlan(topics.labels, 1, _LARGE),  # one partition keeps a person's corrections in order
         TopicPlan(topics.predictions, shared, {}),
         TopicPlan(topics.label_results, 1, {}),
-        TopicPlan(topics.metrics, 1, {}),
-        TopicPlan(topics.dead_letters, 1, _HOLDS_MAIL, _copy_bytes(connection, topics.input, topics.labels)),
+        TopicPlan(topics.metrics, 1, _LARGE),  # a confusion matrix of many classes passes 1 MiB
+        TopicPlan(topics.dead_letters, 1, _LARGE, _copy_bytes(connection, topics.input, topics.labels)),
         TopicPlan(topics.events, shared, events, INTERNAL_RECORD_BYTES),
         TopicPlan(topics.learn, 1, {**_KEPT, **_BROKER_CLOCK}, INTERNAL_RECORD_BYTES),
         TopicPlan(topics.snapshots, 2, _KEPT, 1 << 20),
@@ -99,7 +99,7 @@ def ensure_route_topic(
 ) -> None:
     """Creates a topic that takes whole mails, or at least a copy of any record of the topic `source`."""
     least = _copy_bytes(connection, source) if source else 0
-    plan = TopicPlan(_valid(name, 249), partitions or DEFAULT_PARTITIONS, _HOLDS_MAIL, least)
+    plan = TopicPlan(_valid(name, 249), partitions or DEFAULT_PARTITIONS, _LARGE, least)
     provision(connection, [plan], replication)
 
 

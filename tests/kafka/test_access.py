@@ -109,19 +109,30 @@ def test_each_refusal_names_its_cause_and_leaves_no_thread(secured, kind):
 
 
 def test_the_plain_client_reports_a_wrong_password_as_a_time_out(secured):
-    settings = login(secured, password="wrong").client_settings()
+    settings = login(secured, password="wrong").client_settings({})
     with pytest.raises(KafkaTimeoutError, match="Unable to bootstrap"):
         KafkaProducer(bootstrap_servers=secured.login, bootstrap_timeout_ms=1000, **settings)
 
 
 def test_a_server_that_never_answers_is_unreachable():
-    with socket.create_server((HOST, 0)) as silent, pytest.raises(BrokerError, match="no answer within"):
-        Connection(f"{HOST}:{silent.getsockname()[1]}").check()
+    with socket.create_server((HOST, 0)) as silent, pytest.raises(BrokerError, match="no answer in time"):
+        Connection(f"{HOST}:{silent.getsockname()[1]}", settings={"bootstrap_timeout_ms": 500}).check()
 
 
 def test_one_live_address_among_the_bootstrap_servers_is_enough(secured, name):
-    connection = Connection(f"{HOST}:{free_port()}, {secured.open}")
-    assert provision(connection, [TopicPlan(name, 1, {})], None) == {name: 1}
+    with socket.create_server((HOST, 0)) as silent:
+        connection = Connection(f"{HOST}:{free_port()}, {HOST}:{silent.getsockname()[1]},{secured.open}")
+        for _ in range(5):  # the plain client picks one at random
+            assert provision(connection, [TopicPlan(name, 1, {})], None) == {name: 1}
+
+
+def test_the_clients_own_tls_settings_still_apply(secured, name):
+    address, security = secured.tls.replace(HOST, "localhost"), Security(ca=secured.ca)
+    assert Connection(address, security, {"ssl_check_hostname": False}).check() == address
+    with pytest.raises(BrokerError, match="unable to get certificate CRL"):
+        Connection(secured.tls, security, {"ssl_crlfile": secured.ca}).check()
+    with pytest.raises(SettingsError, match="use --kafka-ca"):
+        Connection(address, security, {"ssl_cafile": secured.ca})
 
 
 def test_send_takes_a_password_from_a_file_saved_on_windows(secured, name, tmp_path):

@@ -26,7 +26,7 @@ def start(directory, port):
 
 
 def test_the_broker_stops_cleanly_however_the_command_ends_and_keeps_its_records(tmp_path):
-    directory, port = tmp_path / "my café", free_port()
+    directory, port = tmp_path / "my café, too", free_port()
     address = f"{HOST}:{port}"
     for number, ending in enumerate([signal.SIGKILL, signal.SIGINT, signal.SIGTERM]):
         with start(directory, port) as process:
@@ -37,7 +37,9 @@ def test_the_broker_stops_cleanly_however_the_command_ends_and_keeps_its_records
             finally:
                 os.killpg(process.pid, ending)  # as a terminal does
             assert process.wait(60) == (-ending if ending == signal.SIGKILL else 0)
-        wait_for((directory / "data" / ".kafka_cleanshutdown").exists, "Kafka's mark of a clean shutdown")
+        wait_for(
+            (directory / "broker-data" / ".kafka_cleanshutdown").exists, "Kafka's mark of a clean shutdown"
+        )
         with pytest.raises(BrokerError, match="cannot reach"):
             Connection(address).check()
 

@@ -1,6 +1,6 @@
 import pytest
 from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import OffsetOutOfRangeError
+from kafka.errors import KafkaTimeoutError, OffsetOutOfRangeError
 
 from stream_nb.errors import SettingsError
 from stream_nb.kafka.connection import Connection, close_quietly
@@ -16,6 +16,7 @@ from tests.support.kafka import produce, read_topic, wait_for
         ({"enable_auto_commit": True}, "exactly-once"),
         ({"sasl_plain_password": "hunter2"}, "STREAM_NB_KAFKA_PASSWORD"),
         ({"sasl.password": "hunter2"}, "no setting 'sasl_password'"),
+        ({"selector": "hunter2"}, "a Python object"),
         ({"linger_ms": "hunter2"}, "takes a number"),
         ({"ssl_check_hostname": "hunter2"}, "true or false"),
     ],
@@ -39,9 +40,22 @@ def test_a_setting_reaches_only_the_clients_that_know_it(bootstrap):
     close_quietly(consumer, producer)
 
 
-def test_a_value_that_the_client_refuses_is_wrong_use(bootstrap):
-    with pytest.raises(SettingsError, match="codec"):
-        Connection(bootstrap, settings={"compression_type": "rar"}).producer()
+@pytest.mark.parametrize("setting", ["compression_type", "client_dns_lookup"])
+def test_a_value_that_the_client_refuses_is_wrong_use(bootstrap, setting):
+    with pytest.raises(SettingsError, match=r"refuses its settings.*nonsense"):
+        Connection(bootstrap, settings={setting: "nonsense"}).producer()
+
+
+def test_closing_with_unsent_records_leaks_the_plain_producers_thread_but_not_here(connection, topics):
+    producer = connection.producer()
+    producer._accumulator.muted.add(TopicPartition(topics.metrics, 0))
+    unsent = producer.send(topics.metrics, b"held back")
+    with pytest.raises(KafkaTimeoutError):
+        producer.close(0.1)
+    assert producer._sender.is_alive()
+    close_quietly(producer)
+    wait_for(lambda: not producer._sender.is_alive())
+    assert unsent.failed()
 
 
 def test_a_trimmed_position_is_an_error_where_the_plain_client_jumps(bootstrap, connection, topics):

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 from kafka import OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 from kafka.partitioner.default import murmur2
 
 from stream_nb.kafka.connection import Connection, close_quietly
@@ -57,6 +57,10 @@ class Stage:
         consumer = self.connection.consumer(group_id=self.topics.group)
         self._stack.callback(close_quietly, consumer)
         return consumer.committed(self.input)
+
+    def await_abort(self, transactional_id):
+        with administer(self.connection, "watch") as admin:
+            wait_for(lambda: "abort" in str(admin.describe_transactions([transactional_id])).lower())
 
     def offsets(self, offset):
         return {self.input: OffsetAndMetadata(offset, "", -1)}
@@ -176,14 +180,18 @@ def test_an_expired_batch_is_committed_away_by_the_plain_client_but_not_here(sta
     assert (stage.published(), stage.committed()) == ([], 1)
 
 
-def test_a_transaction_that_timed_out_fails_and_publishes_nothing(stage):
+def test_a_timed_out_transaction_seems_to_commit_on_the_plain_client_but_not_here(stage):
+    plain = stage.plain(transaction_timeout_ms=1000, linger_ms=5000)
+    plain.send(stage.topics.metrics, b"unflushed")
+    stage.await_abort(f"{stage.topics.name}-plain")
+    plain.commit_transaction()
+
     transactor = stage.transactor(transaction_timeout_ms=1000)
     transactor._seconds = 120  # only the broker runs out of patience
     end = transactor._end
 
     def end_after_the_brokers_abort():
-        with administer(stage.connection, "watch") as admin:
-            wait_for(lambda: "abort" in str(admin.describe_transactions([stage.topics.name])).lower())
+        stage.await_abort(stage.topics.name)
         end()
 
     transactor._end = end_after_the_brokers_abort
@@ -247,3 +255,28 @@ def test_a_member_that_missed_a_rebalance_reads_on_from_its_old_position_unless_
         assert wait_for(lambda: member.poll(5))[stage.input][0].value == b"handled by the other"
         assert member.moved()
         assert member.settle(lambda: True)[stage.input] == 1
+
+
+def test_a_new_owner_waits_for_pending_offsets_where_the_plain_client_reads_stale_ones(stage):
+    plain = stage.plain()
+    plain.send_offsets_to_transaction(stage.offsets(4), stage.member().group_metadata())
+    group = stage.topics.group
+    careless = stage.connection.consumer(group_id=group, isolation_level="read_uncommitted")
+    ours = stage.connection.consumer(group_id=group)
+    assert careless.committed(stage.input) is None
+    with pytest.raises(KafkaTimeoutError):
+        ours.committed(stage.input, timeout_ms=1000)
+    plain.commit_transaction()
+    assert ours.committed(stage.input) == 4
+    close_quietly(careless, ours)
+
+
+def test_work_between_short_polls_keeps_a_member_out_of_its_group_until_it_settles(stage):
+    with closing(Member(stage.connection, stage.topics, "a")) as member:
+        coordinator = member._consumer._coordinator
+        coordinator.ensure_coordinator_ready()
+        for _ in range(4):
+            member.poll(0)
+            wait_for(lambda: coordinator._join_task.is_done)
+        assert not member._consumer.assignment()
+        assert stage.input in member.settle(lambda: True)
