@@ -57,7 +57,7 @@ class Task:
 
 @contextmanager
 def demo_stage(directory: Path, model: Mapping[str, Any]) -> Iterator[DemoStage]:
-    topics, settings = Topics(), Settings.create(**model)
+    topics, settings = Topics("demo"), Settings.create(**model)
     with ExitStack() as stack:
         try:
             broker = stack.enter_context(LocalBroker(directory / "broker"))

@@ -2,7 +2,9 @@
 
 import re
 import signal
-import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -12,10 +14,12 @@ from tests.support.kafka import wait_for
 from tests.support.programs import require_program
 from tests.support.shared import corpus_index, run_cli
 
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="finds the broker through /proc")
+
 
 @pytest.fixture
 def scratch(tmp_path):
-    """The demo's temporary folder, which must be empty afterwards, and which no process may still name."""
+    """The demo's temporary folder, which must be empty afterwards, with no process left in it."""
     folder = tmp_path / "scratch"
     folder.mkdir()
     yield folder
@@ -31,8 +35,13 @@ def bare(tmp_path, scratch):
 
 
 def processes_in(folder):
-    commands = subprocess.run(["ps", "-Aww", "-o", "args"], capture_output=True, text=True, check=True).stdout
-    return [command for command in commands.splitlines() if str(folder) in command]
+    """The processes that work in this folder or below it, as the demo's broker does."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with suppress(OSError):
+            if link.readlink().is_relative_to(folder):
+                found.append(link.parent.name)
+    return found
 
 
 def error_rates(output):
@@ -50,6 +59,7 @@ def test_the_corpus_runs_through_kafka_to_a_summary_in_which_errors_fall(scratch
     assert error_rates(output)[-1] < min(3, max(error_rates(output)))
 
 
+@needs_proc
 def test_ctrl_c_in_a_terminal_ends_the_live_view_and_the_broker(tmp_path, scratch):
     require_program("java")
     for n, message in enumerate(generated_mail(30)):
@@ -67,6 +77,7 @@ def test_ctrl_c_in_a_terminal_ends_the_live_view_and_the_broker(tmp_path, scratc
         assert demo.wait(90) == 0
 
 
+@needs_proc
 def test_sigterm_while_the_broker_starts_leaves_nothing_behind(tmp_path, scratch):
     require_program("java")
     (tmp_path / "one.eml").write_text("Subject: hello\n\nhello\n")

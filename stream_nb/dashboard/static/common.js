@@ -11,6 +11,9 @@ export function el(spec, ...children) {
   return node;
 }
 
+/** For text that may be cut short: the pointer shows it whole. */
+export const titled = (spec, text) => Object.assign(el(spec, text), { title: text });
+
 /** Replaces a node's children only if they differ, so that a selection in it survives. */
 export function fill(node, children) {
   const same = node.childNodes.length === children.length;
@@ -48,7 +51,7 @@ export function colour(label) {
 export function badge({ label, unsure }, probability) {
   if (label == null) return el("span.badge.unsure", "no verdict");
   const kind = unsure ? "unsure" : colour(label);
-  return el(`span.badge.${kind}`, el("bdi", label), unsure ? "? " : " ", el("small", percent(probability)));
+  return el(`span.badge.${kind}`, titled("bdi", unsure ? `${label}?` : label), " ", el("small", percent(probability)));
 }
 
 export async function ask(path, options = {}) {

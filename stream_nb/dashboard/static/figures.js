@@ -1,7 +1,7 @@
 // The parts of the page that only show: tiles, charts, the matrix, workers and alerts.
 
 import { draw } from "./chart.js";
-import { ago, byId, chosen, clock, colour, el, fill, number, own, percent, sum } from "./common.js";
+import { ago, byId, chosen, clock, colour, el, fill, number, own, percent, sum, titled } from "./common.js";
 
 const MATRIX_CLASSES = 20;
 // Under this share of labels, accuracy says more about what people chose to label than about the model.
@@ -58,8 +58,8 @@ function matrix({ confusion, precision, recall }) {
   };
   const score = (scores, label) => el("td.faint", percent(scores[label]));
   fill(byId("confusion"), classes.length ? [
-    row("th", "", ...classes, "recall"),
-    ...classes.map((truth) => row("th", truth, ...classes.map((said) => cell(truth, said)), score(recall, truth))),
+    row("th", "", ...classes.map((label) => titled("th", label)), "recall"),
+    ...classes.map((truth) => row("th", titled("th", truth), ...classes.map((said) => cell(truth, said)), score(recall, truth))),
     row("th", "precision", ...classes.map((label) => score(precision, label))),
   ] : []);
   const more = all.length > classes.length ? ` The ${classes.length} largest of ${all.length} classes.` : "";
