@@ -6,13 +6,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from stream_nb.cli.fit import check_fit, known_features
 from stream_nb.cli.progress import progress
 from stream_nb.errors import InputError, SettingsError, StreamNBError
 from stream_nb.model.model import Model
-from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
 from stream_nb.model.settings import Settings
 from stream_nb.sources.columns import listing
-from stream_nb.sources.parts import Entry, Known, Unusable
+from stream_nb.sources.parts import Entry, Unusable
 from stream_nb.sources.source import Order, Source
 from stream_nb.sources.streams import display_name
 from stream_nb.stage.examples import Example, prepare
@@ -21,6 +21,7 @@ from stream_nb.stage.message import Message
 # Enough mails to spread numpy's cost per call, and few enough bytes to stay in the CPU's cache.
 BATCH_MESSAGES = 64
 BATCH_BYTES = 1 << 18
+# A batch makes thousands of short-lived objects, which the default setting searches over and over.
 GC_THRESHOLD = 10_000
 
 Batch = list[tuple[str, Example | InputError]]
@@ -51,8 +52,7 @@ def read_batches(
     source: Source, model: Model, doing: str, order: Order, show: bool = True
 ) -> Iterator[Batch]:
     """The source, with a progress bar. Only messages to classify are read in the given order."""
-    entries = source.read(_known_features(model, learning=order != "given"), order)
-    # A batch makes thousands of short-lived objects, and the default setting searches them over and over.
+    entries = source.read(known_features(model, learning=order != "given"), order)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
     checked = not model.learned
@@ -60,7 +60,7 @@ def read_batches(
         for chunk in _chunks(entries):
             examples = iter(prepare([e for e in chunk if isinstance(e, Message)], model.settings.preset))
             batch = [(e.origin, e.error if isinstance(e, Unusable) else next(examples)) for e in chunk]
-            checked = checked or _check_fit(batch, model)
+            checked = checked or check_fit(batch, model)
             yield batch
             advance(len(batch))
 
@@ -84,48 +84,6 @@ def _chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
         raise
     if chunk:
         yield chunk
-
-
-def _known_features(model: Model, learning: bool) -> Known:
-    """Which columns the model or its schema takes for text, and which for numbers."""
-    known: dict[str, type | None] = {}
-    for name, likelihood in model.evidence.likelihoods.items():
-        try:
-            likelihood.parse("text")
-            known[name] = str
-        except InputError:
-            known[name] = float
-    for name, rule in model.settings.schema.items():
-        known[name] = str if rule in (IGNORE, "categorical", *TOKEN_RULES) else float
-    if model.settings.schema.get(OTHERS) not in (IGNORE, "categorical"):
-        known.pop(OTHERS, None)
-    if not learning and OTHERS not in model.settings.schema:
-        known[OTHERS] = str  # A column that the model will pass over can hold no bad cell.
-    return known
-
-
-def _check_fit(batch: Batch, model: Model) -> bool:
-    """Refuse messages that share no feature with the model. False if the batch has nothing to judge by."""
-    given: set[str] = set()
-    blank: set[str] = set()
-    for origin, example in batch:
-        if isinstance(example, Example):
-            try:
-                record = model.evidence.read(example.features)
-            except InputError:
-                continue
-            given |= {*record.values, *(["raw mail"] if record.mail is not None else [])}
-            blank, last = blank | example.features.keys(), origin
-    if not given:
-        return False
-    own = {*model.evidence.likelihoods, *(["raw mail"] if model.evidence.mail else [])}
-    if own and not own & (given | blank):
-        raise StreamNBError(
-            f"the model has learned {listing(sorted(own))}, but {last} has {listing(sorted(given))}"
-        )
-    if absent := own - given - blank:
-        log.warning("The model has features that the first messages lack: %s", listing(sorted(absent)))
-    return True
 
 
 class Refusals:

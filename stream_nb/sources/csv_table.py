@@ -88,6 +88,7 @@ class _Table:
             feature = name if (spelled := features.find(name)) is None or spelled in present else spelled
             expected = str if n in text else known.get(feature, known.get(OTHERS))
             reader = column_reader(column, shown[n] or usual, expected, f"{self.name}, column {name}")
+            known.setdefault(feature, expected)
             self.readers.append((n, feature, reader))
 
     def _fits(self, cells: list[str]) -> bool:

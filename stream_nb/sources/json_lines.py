@@ -14,7 +14,7 @@ from stream_nb.sources.columns import Names, TableOptions, listing, require_colu
 from stream_nb.sources.parts import Entry, Known, Unusable
 from stream_nb.stage.message import Message
 
-_STAGE_RECORDS = ({"id", "label", "features"}, {"id", "label", "subject", "from", "text", "html"})
+_STAGE_RECORDS = ({"id", "label", "by", "features"}, {"id", "label", "subject", "from", "text", "html"})
 _REMEMBERED_NAMES = 4096
 _DECIMAL = re.compile(r"-?\d+(\.\d+)?")
 

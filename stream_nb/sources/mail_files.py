@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import xxhash
 
@@ -37,6 +38,11 @@ _OTHER_MAGIC = tuple(_OTHER_FORMATS)
 log = logging.getLogger(__name__)
 
 
+class _File(NamedTuple):
+    path: str
+    one_mail: bool
+
+
 def mail_part(path: str, label: str | None) -> Part:
     if path == STDIN or not Path(path).is_dir():
         return Part(path, label, lambda: _count(path), lambda *_: _read_stream(path, label))
@@ -44,19 +50,28 @@ def mail_part(path: str, label: str | None) -> Part:
     if not files:
         log.warning("%s holds no mail", path)
 
-    def name_hash(file: tuple[str, bool]) -> int:
-        return xxhash.xxh3_64_intdigest(os.fsencode(file[0].rpartition(os.sep)[2]))
+    def count() -> int:
+        others = [file for file in files if not file.one_mail]  # Thunderbird's mboxes have no telling name.
+        return len(files) - len(others) + sum(1 for _ in _read_files(others, label))
 
     def read(known: Known, scramble: bool) -> Iterator[Entry]:
-        for file, one_mail in sorted(files, key=name_hash) if scramble else files:
-            try:
-                yield from read_mail_file(file, label, one_mail)
-            except OSError as error:  # A mail program may move a file while the folder is read.
-                yield Unusable(file, InputError(f"cannot be read: {error.strerror}", "bad-record"))
-            except StreamNBError as error:
-                yield Unusable(file, InputError(str(error), "bad-record"))
+        return _read_files(sorted(files, key=_name_hash) if scramble else files, label)
 
-    return Part(path, label, lambda: sum(_count_in_folder(file) for file, _ in files), read)
+    return Part(path, label, count, read)
+
+
+def _name_hash(file: _File) -> int:
+    return xxhash.xxh3_64_intdigest(os.fsencode(file.path.rpartition(os.sep)[2]))
+
+
+def _read_files(files: Iterable[_File], label: str | None) -> Iterator[Entry]:
+    for path, one_mail in files:
+        try:
+            yield from read_mail_file(path, label, one_mail)
+        except OSError as error:  # A mail program may move a file while the folder is read.
+            yield Unusable(path, InputError(f"cannot be read: {error.strerror}", "bad-record"))
+        except StreamNBError as error:
+            yield Unusable(path, InputError(str(error), "bad-record"))
 
 
 def read_mail_file(path: str, label: str | None, one_mail: bool = False) -> Iterable[Entry]:
@@ -113,18 +128,13 @@ def _count(path: str) -> int | None:
     return sum(1 for _ in read_mail_file(path, None)) if can_reread(path) else None
 
 
-def _count_in_folder(path: str) -> int:
-    """Only a file named as an mbox is opened to be counted: a guess is enough to pace and to interleave."""
-    return (_count(path) or 1) if path.lower().endswith(_MBOX_NAMES) else 1
-
-
-def _walk(folder: str) -> Iterator[tuple[str, bool]]:
-    """Each file below `folder` that may hold mail, in order of name, and whether it is a Maildir's."""
+def _walk(folder: str) -> Iterator[_File]:
+    """Each file below `folder` that may hold mail, in order of name."""
     boxes = [box for name in ("cur", "new") if (box := Path(folder, name)).is_dir()]
     if len(boxes) == 2 or (boxes and {e.name for e in _listing(folder)} <= {"cur", "new", "tmp"}):
         # A Maildir's names begin with the time of delivery. Its other folders, such as .Junk, are not read.
         mails = sorted((e.name, e.path) for box in boxes for e in _listing(str(box)) if e.is_file())
-        yield from ((path, True) for _, path in mails)
+        yield from (_File(path, True) for _, path in mails)
         return
     passed_over, in_maildir = [], Path(folder).name in ("cur", "new")
     for entry in sorted(_listing(folder), key=lambda entry: entry.name):
@@ -133,7 +143,7 @@ def _walk(folder: str) -> Iterator[tuple[str, bool]]:
         elif _NOT_MAIL.fullmatch(entry.name) or not entry.is_file():
             passed_over.append(entry.name)
         else:
-            yield entry.path, in_maildir
+            yield _File(entry.path, in_maildir or entry.name.lower().endswith(_ONE_MAIL_NAMES))
     if passed_over:
         log.warning(
             "%s: passed over %d that are not mail, such as %s", folder, len(passed_over), passed_over[0]

@@ -1,6 +1,6 @@
 """What every reader of files gives: messages, and in their place those that cannot be used."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from stream_nb.errors import InputError
@@ -19,8 +19,11 @@ class Unusable(NamedTuple):
 
 Entry = Message | Unusable
 
-Known = Mapping[str, type | None]
-"""The features that a model has, each with the type of its values where that is settled. `*` is all others."""
+Known = dict[str, type | None]
+"""The features that a model has, each with the type of its values where that is settled. `*` is all others.
+
+A table adds its new columns, so that the next table's names are matched to them.
+"""
 
 
 class Part(NamedTuple):

@@ -48,7 +48,8 @@ class Source:
 
     def read(self, known: Known | None = None, order: Order = "interleaved") -> Iterator[Entry]:
         """Every message, or what stands in for it. A table's columns are matched to the `known` features."""
-        streams = [part.read(known or {}, order == "scrambled") for part in self.parts]
+        known = dict(known or {})
+        streams = [part.read(known, order == "scrambled") for part in self.parts]
         if order == "given" or len({part.label for part in self.parts}) < 2:
             yield from chain.from_iterable(streams)
             return

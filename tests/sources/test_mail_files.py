@@ -168,11 +168,19 @@ def test_single_mails_are_interleaved_too(tmp_path):
     assert "".join(message.label for message in open_source(arguments)) == "ab" * 5
 
 
-def test_an_mbox_that_was_counted_as_one_mail_is_still_read_whole(tmp_path):
-    write(tmp_path / "a/Inbox", as_mbox(MAILS))
-    assert sorted(digests(f"a={tmp_path}/a", f"b={write(tmp_path / 'b', MAILS[0])}")) == sorted(
-        [*DIGESTS, DIGESTS[0]]
+def test_a_folder_of_mboxes_is_interleaved_by_its_mails(tmp_path):
+    for name in ("a/Inbox", "b/Junk"):
+        write(tmp_path / name, as_mbox(MAILS))
+    assert (
+        "".join(message.label for message in open_source([f"a={tmp_path}/a", f"b={tmp_path}/b"])) == "ab" * 3
     )
+
+
+def test_an_mbox_that_grew_after_it_was_counted_is_still_read_whole(tmp_path):
+    source = open_source([f"{label}={write(tmp_path / label, as_mbox(MAILS))}" for label in "ab"])
+    assert source.total == 6
+    write(tmp_path / "a", as_mbox(MAILS * 2))
+    assert len(list(source)) == 9
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,13 @@ def test_columns_take_the_models_spelling_and_types(read):
     assert message.content == {"pts": 3, "zip_code": "02134"}
 
 
+def test_a_second_table_takes_the_first_ones_spelling(tmp_path):
+    (tmp_path / "a.csv").write_text("pts\n1\n")
+    (tmp_path / "b.csv").write_text("PTS\n2\n")
+    messages = open_source([str(tmp_path / "a.csv"), str(tmp_path / "b.csv")])
+    assert [message.content for message in messages] == [{"pts": 1}, {"pts": 2}]
+
+
 def test_names_that_differ_only_in_case_stay_apart(read):
     [message] = read("a,A,x1_1,x11\n1,2,3,4\n", known={"a": float, "x11": float})
     assert message.content == {"a": 1, "A": 2, "x1_1": 3, "x11": 4}

@@ -1,0 +1,58 @@
+"""Fits a source to the model that it is read for."""
+
+import logging
+from collections.abc import Sequence
+
+from stream_nb.errors import InputError, StreamNBError
+from stream_nb.model.model import Model
+from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
+from stream_nb.sources.columns import listing
+from stream_nb.sources.parts import Known
+from stream_nb.stage.examples import Example
+
+_MAIL = "raw mail"  # What a message calls the mail likelihood, among the features' names.
+
+log = logging.getLogger(__name__)
+
+
+def known_features(model: Model, learning: bool) -> Known:
+    """Which columns the model or its schema takes for text, and which for numbers."""
+    known: Known = {}
+    for name, likelihood in model.evidence.likelihoods.items():
+        try:
+            likelihood.parse("text")
+            known[name] = str
+        except InputError:
+            known[name] = float
+    for name, rule in model.settings.schema.items():
+        known[name] = str if rule in (IGNORE, "categorical", *TOKEN_RULES) else float
+    if model.settings.schema.get(OTHERS) not in (IGNORE, "categorical"):
+        known.pop(OTHERS, None)
+    if not learning and OTHERS not in model.settings.schema:
+        known[OTHERS] = str  # A column that the model will pass over can hold no bad cell.
+    return known
+
+
+def check_fit(batch: Sequence[tuple[str, Example | InputError]], model: Model) -> bool:
+    """Refuse messages that share no feature with the model. False if the batch has nothing to judge by."""
+    examples = [example for _, example in batch if isinstance(example, Example)]
+    given = {name for example in examples for name in _feature_names(example, model)}
+    if not given:
+        return False
+    present = given.union(*(example.features for example in examples))  # An empty column is no misfit.
+    own = {*model.evidence.likelihoods, *([_MAIL] if model.evidence.mail else [])}
+    if own and not own & present:
+        raise StreamNBError(
+            f"the model has learned {listing(sorted(own))}, but {batch[0][0]} has {listing(sorted(given))}"
+        )
+    if absent := own - present:
+        log.warning("The model has features that the first messages lack: %s", listing(sorted(absent)))
+    return True
+
+
+def _feature_names(example: Example, model: Model) -> list[str]:
+    try:
+        record = model.evidence.read(example.features)
+    except InputError:
+        return []
+    return [*record.values, *([] if record.mail is None else [_MAIL])]
