@@ -95,4 +95,9 @@ def cli() -> None:
 def main() -> None:
     # Nothing here multiplies large matrices, and an idle BLAS thread spins on a core of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    cli(prog_name="stream-nb")
+    try:
+        cli(prog_name="stream-nb")
+    except SystemExit as stop:
+        if stop.code == click.UsageError.exit_code and "--passthrough" in sys.argv:
+            import_module("stream_nb.cli.passthrough").return_unread_mail()
+        raise

@@ -4,6 +4,7 @@ import logging
 import shutil
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from stream_nb.errors import InputError, SettingsError, StreamNBError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
@@ -14,6 +15,8 @@ from stream_nb.sources.source import Source
 from stream_nb.sources.streams import STDIN
 from stream_nb.stage.examples import prepare
 from stream_nb.stage.message import Message
+
+FAILURE = {"Unsure": "yes", "Error": "failure"}
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +36,22 @@ def pass_through(source: Source, model: Path, decision: Decision, explain: int) 
             log.warning("The mail was not classified: %s", error)
             verdict = {"Unsure": "yes", "Error": error.code}
         except Exception as error:
-            failure, verdict = error, {"Unsure": "yes", "Error": "failure"}
-        sys.stdout.buffer.write(with_verdict(raw, verdict))
-        shutil.copyfileobj(file, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+            failure, verdict = error, FAILURE
+        _write(raw, file, verdict)
     if failure:
         raise failure
+
+
+def return_unread_mail() -> None:
+    """After wrong use, for a delivery agent that takes the filter's output whatever its status."""
+    if not (sys.stdin.closed or sys.stdin.isatty()) and (raw := sys.stdin.buffer.read(MAX_MAIL_BYTES)):
+        _write(raw, sys.stdin.buffer, FAILURE)
+
+
+def _write(start: bytes, rest: BinaryIO, verdict: dict[str, str]) -> None:
+    sys.stdout.buffer.write(with_verdict(start, verdict))
+    shutil.copyfileobj(rest, sys.stdout.buffer)
+    sys.stdout.buffer.flush()
 
 
 def _verdict(raw: bytes, path: Path, decision: Decision, explain: int) -> dict[str, str]:

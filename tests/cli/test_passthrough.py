@@ -72,19 +72,16 @@ def test_the_verdict_is_the_same_whatever_verdict_the_mail_brings(mail, mail_mod
     )
 
 
-def test_without_its_model_the_filter_fails_and_still_gives_the_mail(tmp_path):
-    done = run_cli(
-        "classify",
-        "--passthrough",
-        "--model",
-        tmp_path / "gone",
-        input=FORGED + b"To: a\n",
-        text=False,
-        expect=1,
-    )
+@pytest.mark.parametrize(
+    ("options", "code", "cause"),
+    [([], 1, b"gone"), (["--typo"], 2, b"--typo"), (["--cost", "x"], 2, b"--cost")],
+)
+def test_a_filter_that_fails_still_gives_the_mail(tmp_path, options, code, cause):
+    arguments = ["classify", "--passthrough", "--model", tmp_path / "gone", *options]
+    done = run_cli(*arguments, input=FORGED + b"To: a\n", text=False, expect=code)
     assert (
         done.stdout == b"X-Stream-NB-Unsure: yes\nX-Stream-NB-Error: failure\nTo: a\n"
-        and b"gone" in done.stderr
+        and cause in done.stderr
     )
 
 
