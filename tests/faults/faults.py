@@ -99,6 +99,7 @@ def restore_after_a_trim(rig):
 
     with rig.admin() as admin:
         heads = rig.wait(lambda: expired(admin), "events to expire")
+        rig.await_answers()  # later events, by whose time the join expires the old ones
         ends = _offsets(admin, partitions, OffsetSpec.LATEST)
         rig.wait(lambda: all(_committed(rig, admin).get(p, 0) >= ends[p] for p in partitions), "the join")
         admin.delete_records(heads)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -67,7 +67,7 @@ class WorkerProcess:
             )
 
     def order(self, line):
-        if self.alive:
+        with suppress(BrokenPipeError):  # it has just died of an earlier order
             self._process.stdin.write(f"{line}\n".encode())
 
     def resume(self):
@@ -144,6 +144,11 @@ class Rig:
     def await_recovery(self):
         self.await_workers(self.workers)
         self.await_answers()
+        if not all(
+            worker.alive for worker in self.workers
+        ):  # a second leader met the order meant for the first
+            self.revive()
+            self.await_recovery()
 
     def verdict(self):
         """Ends the traffic, lets the stage come to rest, and returns what is wrong."""
@@ -164,8 +169,12 @@ class Rig:
 
         def reported_after(evidence, moment):
             reports = [evidence.workers.get(worker.id, {}) for worker in self.workers if worker.alive]
-            fresh = all(report.get("time", 0) > moment for report in [*reports, evidence.quality])
-            return fresh and not any(report["lag"]["learn"] for report in reports)
+            reports.append(evidence.quality)
+            return (
+                all(report.get("time", 0) > moment for report in reports)
+                and len({report["model"]["version"] for report in reports}) == 1
+                and evidence.quality["predictions"] >= evidence.predictions
+            )
 
         before = None
         while before != (before := self.witness.see(sizes)):

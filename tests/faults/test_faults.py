@@ -41,8 +41,11 @@ def test_the_checker_finds_the_duplicates_of_an_unfenced_worker_and_each_forgery
         tmp_path, [relayed], name, Plan(workers=2, rate=100, window=2, options=HURRIED)
     ).running() as rig:
         rig.workers[0].order("fencing off")
-        pause_past_the_session(rig, "computed", rig.workers[0])
-        rig.await_recovery()
+        for _ in range(5):  # on a busy machine the stale commit may run out of time instead
+            pause_past_the_session(rig, "computed", rig.workers[0])
+            rig.await_recovery()
+            if rig.witness.see(lambda evidence: max(evidence.answers.values()) > 1):
+                break
         assert "inputs were answered twice" in " ".join(rig.verdict())
         evidence = rig.witness.see(copy.deepcopy)
 

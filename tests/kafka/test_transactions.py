@@ -161,7 +161,12 @@ def hold_back(producer, topic):
 
 
 BRIEF_SESSION = {"session_timeout_ms": 2000, "heartbeat_interval_ms": 300}
-SHORT_DELIVERY = {"delivery_timeout_ms": 3000, "request_timeout_ms": 3000, "linger_ms": 0}
+SHORT_DELIVERY = {
+    "delivery_timeout_ms": 3000,
+    "request_timeout_ms": 3000,
+    "linger_ms": 0,
+    "metadata_max_age_ms": 500,
+}
 
 
 def test_an_expired_batch_is_committed_away_by_the_plain_client_but_not_here(stage):
