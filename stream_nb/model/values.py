@@ -25,8 +25,8 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
 
 def as_number(value: object) -> float:
     if isinstance(value, float):
-        if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
-            return value if type(value) is float else float(value)
+        if abs(value) <= MAX_MAGNITUDE:
+            return float(value)
         if not math.isfinite(value):
             raise InputError("is NaN or infinite; leave it out or use null for a missing value")
         raise InputError(f"is beyond ±{MAX_MAGNITUDE:g}", "limit")

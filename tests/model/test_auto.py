@@ -26,8 +26,21 @@ def test_auto_reaches_its_target_on_rivers_tables(name):
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer"])
 def test_auto_stays_within_a_point_of_textbook_on_small_tables(name):
-    pairs = sklearn_table(name)
-    assert accuracy(pairs, "auto") >= accuracy(pairs, "textbook") - 0.01
+    """One record is half a point here, so several orders are averaged."""
+    orders = [random.Random(seed).sample(sklearn_table(name), 150) for seed in range(4)]
+    assert sum(accuracy(pairs, "auto") - accuracy(pairs, "textbook") for pairs in orders) / 4 >= -0.01
+
+
+def test_a_table_sorted_by_class_is_learned_as_well():
+    rng = random.Random(0)
+    pairs = [
+        ({"flag": int(rng.random() < p), "x": rng.gauss(3 * p, 1)}, p) for p in [0.1] * 800 + [0.9] * 300
+    ]
+    auto, textbook = (trained(pairs, preset=preset) for preset in ("auto", "textbook"))
+    assert (
+        sum(auto.predict_one(x) == y for x, y in pairs)
+        >= sum(textbook.predict_one(x) == y for x, y in pairs) - 11
+    )
 
 
 def test_free_text_in_a_column_is_tokenised():

@@ -10,6 +10,7 @@ import numpy as np
 from stream_nb.model.likelihoods.base import Floats, log_lifts
 from stream_nb.model.likelihoods.binned import Binned
 from stream_nb.model.likelihoods.gaussian import Gaussian, curve, pooled, usable_variance
+from stream_nb.model.limits import MAX_MAGNITUDE
 from stream_nb.model.moments import Moments
 
 _BORROWED = 3.0
@@ -18,6 +19,9 @@ _MISFIT = 2.0
 """Bins take over when their counts stray from the curves this many times more than chance would have them."""
 _LEAST_VALUES = 10
 """Fewer cannot show a misfit."""
+_SPAN_FROM = 100
+"""Fewer values do not show their range."""
+_ANY = (-MAX_MAGNITUDE, MAX_MAGNITUDE)
 _SMOOTHING = 0.1
 """Times alpha. Bins are cut to hold several values, so they need little."""
 
@@ -31,6 +35,9 @@ class AutoNumber(Gaussian, kw_only=True):
     binned: bool = False
     trust: float = 1.0
     """The factor on the bins' log terms: the part of their differences that is not chance."""
+    span: tuple[float, float] = _ANY
+    """The curves are not followed beyond the values seen, where chance differences between them grow
+    without bound. That is where every new row number and timestamp lies."""
     within: float = 0.0
     """The variance within classes at the last choice."""
 
@@ -44,6 +51,7 @@ class AutoNumber(Gaussian, kw_only=True):
         middles, counts = self.bins.cut()
         self.binned = total >= _LEAST_VALUES and (self.bins.few or self._misfit(middles, counts) > _MISFIT)
         self.trust = _trust(np.array(self.bins.rows)) if self.binned else 1.0
+        self.span = (float(middles[0]), float(middles[-1])) if total >= _SPAN_FROM and len(middles) else _ANY
 
     def parts(self) -> Sequence[Binned]:
         return (self.bins,)
@@ -74,13 +82,14 @@ class AutoNumber(Gaussian, kw_only=True):
 
     def log_terms(self, value: float) -> Sequence[float]:
         if not self.binned:
-            return self._log_densities(value)
+            low, high = self.span
+            return self._log_densities(low if value < low else high if value > high else value)
         lifts = log_lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
         return [self.trust * lift for lift in lifts]
 
     def log_terms_many(self, values: Sequence[float]) -> Floats:
         if not self.binned:
-            return super().log_terms_many(values)
+            return super().log_terms_many(np.clip(values, *self.span).tolist())
         rows, totals = np.array(self.bins.rows), np.array([own.total for own in self.stats])
         expected = np.outer(rows.sum(axis=1) / (totals.sum() or 1.0), totals)
         terms: Floats = self.trust * np.log(
@@ -126,9 +135,11 @@ class AutoNumber(Gaussian, kw_only=True):
 
 def _trust(rows: Floats) -> float:
     """James and Stein's factor: 0 for bins that differ as by chance, and nearer 1 the more they differ."""
-    expected = np.outer(rows.sum(axis=1), rows.sum(axis=0)) / (math.fsum(rows.ravel().tolist()) or 1.0)
+    by_chance = (len(rows) - 1) * (int(rows.any(axis=0).sum()) - 1)
+    if by_chance <= 0:
+        return 1.0  # there is nothing to compare yet
+    expected = np.outer(rows.sum(axis=1), rows.sum(axis=0)) / math.fsum(rows.ravel().tolist())
     chi_squared = math.fsum((np.square(rows - expected) / (expected + 1e-9)).ravel().tolist())
-    by_chance = (rows.shape[0] - 1) * (rows.shape[1] - 1)
     return 1 - by_chance / chi_squared if chi_squared > by_chance else 0.0
 
 

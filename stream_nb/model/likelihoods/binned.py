@@ -49,6 +49,8 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     """Whether there are at most `_FEW` cells. Then each is a bin, and a new one gets its own at once."""
     wait: int = 0
     """Updates until the next cut."""
+    due: list[float] = msgspec.field(default_factory=list)
+    """The count at which each class brings the cut forward, since classes may come one after another."""
 
     def __post_init__(self) -> None:
         """There is nothing to rebuild: the edges depend on when they were cut, so they are state."""
@@ -64,10 +66,10 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
             self.refresh()
 
     def count(self, value: float, c: int) -> None:
-        cell = self._cell(value)
-        if self.few and not any(cell in own.of for own in self.stats):
+        cell, own = self._cell(value), self.stats[c]
+        if own.total >= self.due[c] or (self.few and not any(cell in each.of for each in self.stats)):
             self.wait = 0
-        self.stats[c].update(cell)
+        own.update(cell)
         self.rows[bisect.bisect(self.edges, value)][c] += 1.0
         self.wait -= 1
 
@@ -86,6 +88,7 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     def add_classes(self, number: int) -> None:
         """Empty classes move no edge, so nothing is cut anew."""
         self.stats += [self.empty() for _ in range(number)]
+        self.due += [float(len(self.stats))] * number
         self.rows = [row + [0.0] * number for row in self.rows or [[]] * (len(self.edges) + 1)]
 
     def row(self, value: float) -> list[float]:
@@ -123,6 +126,7 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
             self.edges = self._even_edges(cells, counts.sum(axis=1).tolist(), total)
         lows = np.array(cells)
         self.rows = self.by_bin(lows, counts).tolist()
+        self.due = [4 * own.total + len(self.stats) for own in self.stats]
         self.wait = min(max(int(total), _MIN_WAIT), _MAX_WAIT)
         return lows + np.spacing(abs(lows)) * (self.width - 1) / 2, counts
 
@@ -143,9 +147,10 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
 
     def _round_cells(self) -> None:
         for c, fine in enumerate(self.stats):
-            self.stats[c] = coarse = self.empty()
-            for cell, count in fine.of.items():
-                coarse.update(self._cell(cell), count)
+            coarse: dict[float, float] = {}
+            for cell, count in zip(map(self._cell, fine.of), fine.of.values(), strict=True):
+                coarse[cell] = coarse.get(cell, 0.0) + count
+            self.stats[c] = Counts(coarse, fine.total)
 
     def _even_edges(self, cells: list[float], sizes: list[float], total: float) -> list[float]:
         """Edges lie midway between cells, and on a cell's bound, so that no cell is ever split."""
