@@ -5,8 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from imapclient import DELETED, SEEN
 
+from stream_nb.mail.digest import mail_digest
 from tests.support.account import Follower
-from tests.support.ingest import mail
+from tests.support.ingest import mail, source
+from tests.support.kafka import produce, read_topic, wait_for
 
 NO_MOVE = {"settings": "imap_capability = IMAP4rev1 UIDPLUS LITERAL+"}
 BARE = {"settings": "imap_capability = IMAP4rev1"}
@@ -148,3 +150,18 @@ def test_a_refused_move_is_told_and_a_persons_later_move_teaches(user, follower,
     assert caplog.text.count("would not move 1 to Junk") == 1
     user.move(waiting, "INBOX", "Junk")
     assert follower.published() == [("person", waiting, "spam")]
+
+
+def test_a_verdict_that_reached_kafka_while_the_source_was_down_is_found(
+    user, bootstrap, kafka, topics, tmp_path
+):
+    command = [tmp_path / "log", "imap", *user.options(), *kafka, "--state-dir", tmp_path, "--file-mail"]
+    with source(*command):
+        user.deliver(raw := mail())
+        read_topic(bootstrap, topics.input, 1)
+    verdict = {"digest": mail_digest(raw), "label": "spam", "unsure": False}
+    produce(bootstrap, topics.predictions, [b"no JSON", {"digest": 1}, verdict])
+    with source(*command):
+        wait_for(lambda: where(user, raw) == ["Junk"], "the mail to be filed")
+    assert len(read_topic(bootstrap, topics.input)) == 1
+    assert read_topic(bootstrap, topics.labels) == []

@@ -4,12 +4,14 @@ from contextlib import ExitStack
 import pytest
 
 from stream_nb.errors import BrokerError
+from stream_nb.kafka.broker import free_port
 from stream_nb.sources.live import maildir
 from stream_nb.sources.live.outbox import Outbox
 from stream_nb.sources.live.shutdown import Shutdown
 from stream_nb.sources.live.state import open_state
 from tests.support.dovecot import deliver
-from tests.support.ingest import Recorder, mail, new_maildir
+from tests.support.ingest import Recorder, mail, new_maildir, source
+from tests.support.kafka import read_topic, wait_for
 from tests.support.shared import run_cli
 
 
@@ -101,3 +103,21 @@ def test_a_state_file_of_the_first_format_is_resumed(followed, request):
 
 def test_a_folder_that_is_no_maildir_is_refused(tmp_path):
     assert "is not a Maildir" in run_cli("ingest", "maildir", tmp_path, expect=1).stderr
+
+
+def test_a_source_that_is_stopped_while_kafka_is_away_has_confirmed_nothing(bootstrap, name, tmp_path):
+    deliver(path := new_maildir(tmp_path), raw := mail())
+    command = [
+        tmp_path / "log",
+        "maildir",
+        path,
+        "--state-dir",
+        tmp_path,
+        "--name",
+        name,
+        "--bootstrap-servers",
+    ]
+    with source(*command, f"127.0.0.1:{free_port()}") as process:
+        wait_for(lambda: "cannot reach Kafka" in process.log.read_text().partition("Following")[2])
+    with source(*command, bootstrap):
+        assert [record.value for record in read_topic(bootstrap, f"{name}.in", 1)] == [raw]

@@ -4,6 +4,7 @@ import grp
 import os
 import pwd
 import shutil
+import socket
 import ssl
 import subprocess
 import tempfile
@@ -173,6 +174,7 @@ class User:
     def connect(self):
         context = ssl.create_default_context(cafile=self.server.ca_file)
         self.imap = IMAPClient("127.0.0.1", self.server.port, ssl_context=context, timeout=60)
+        self.imap.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.imap.plain_login(self.name, self.password)
         self.imap.select_folder("INBOX")
 

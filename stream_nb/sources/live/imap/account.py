@@ -1,6 +1,7 @@
 """Connecting and logging in, with one message for each way in which that fails."""
 
 import re
+import socket
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
@@ -48,7 +49,10 @@ class Account:
             client = IMAPClient(
                 self.host, self.port, ssl=self.tls == "implicit", ssl_context=context, timeout=TIMEOUT
             )
+            # A command is written in pieces, and the second would wait 40 ms for the first one's ACK.
+            client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             client.normalise_times = False
+            client._imap.debug = 0  # imapclient has every mail formatted for a debug log, read or not
             if self.tls == "starttls":
                 client.starttls(context)
             self._log_in(client, secret)

@@ -73,6 +73,8 @@ class Filer:
             self._tried.update(uids)
             with _unless_refused(f"move {len(uids)} to {target}"):
                 self._mailbox.move(INBOX, uids, target)
+                with self._memory.db:
+                    self._memory.mark_gone(INBOX, uids)
                 log.info("Filed %d in %s", len(uids), target)
 
     def _resume(self, copies: Sequence[Copy]) -> None:

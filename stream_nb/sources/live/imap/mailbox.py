@@ -163,8 +163,8 @@ def is_refusal(error: IMAPClientError) -> bool:
 
 
 def _entry(folder: str, uid: int, data: dict[bytes, Any]) -> Entry:
-    headers = next((value for key, value in data.items() if key.startswith(b"BODY[")), None)
-    size, date = data.get(b"RFC822.SIZE", 0), data.get(b"INTERNALDATE")
+    headers = next((value or b"" for key, value in data.items() if key.startswith(b"BODY[")), None)
+    size, date = data.get(b"RFC822.SIZE") or 0, data.get(b"INTERNALDATE")
     fingerprint = b"" if headers is None else hashlib.sha256(b"%d %b" % (size, headers)).digest()[:16]
     flags = frozenset(flag.lower() for flag in data.get(b"FLAGS", ()) if isinstance(flag, bytes))
     return Entry(folder, uid, fingerprint, size, date.timestamp() if date else 0.0, flags)
