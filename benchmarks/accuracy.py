@@ -81,7 +81,7 @@ def trials(tables):
 def play(name, make_steps, size):
     """Take one filter through the steps. Run in a process of its own, so that the costs are its own."""
     steps = make_steps(size)
-    memory = _megabytes()
+    memory = megabytes()
     model, answers = FILTERS[name](), []
     began = sum(os.times()[:4])
     for (raw, true), ask, teach, only_if_wrong in steps:
@@ -91,14 +91,14 @@ def play(name, make_steps, size):
         if teach and not (only_if_wrong and _best(weights) == true):
             model.teach(raw, teach)
     cpu = sum(os.times()[:4]) - began
-    return {"answers": answers, "cpu": cpu, "megabytes": _megabytes() - memory}
+    return {"answers": answers, "cpu": cpu, "megabytes": megabytes() - memory}
 
 
 def _best(weights):
     return max(weights, key=weights.get, default=None)
 
 
-def _megabytes():
+def megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 

@@ -3,6 +3,7 @@
 import re
 import string
 from functools import lru_cache
+from itertools import compress
 from typing import NamedTuple
 
 import xxhash
@@ -11,7 +12,13 @@ from stream_nb.mail.normalise import normalise
 from stream_nb.mail.parse import Mail
 from stream_nb.model.hashed.tokens import ROW_BITS, Field
 
-NO_PAIRS = 0
+# The fields whose words are also taken in pairs, and the field that those pairs go to.
+PAIRED = {
+    Field.SUBJECT: Field.SUBJECT,
+    Field.SENDER: Field.SENDER,
+    Field.RECEIVED: Field.RECEIVED,
+    Field.WORDS: Field.PAIRS,
+}
 
 # In bytes. Longer stretches gained nothing, and every token costs time and storage.
 _OPENING_WORDS = 250
@@ -29,7 +36,6 @@ _FIELDS = {
     "received": Field.RECEIVED,
     **dict.fromkeys(["from", "sender", "reply-to", "return-path"], Field.SENDER),
 }
-_SPELLED = {"from", "subject", "message-id"}
 
 _SAME_DIGITS = bytes.maketrans(
     (string.digits + string.ascii_uppercase).encode(), ("0" * 10 + string.ascii_lowercase).encode()
@@ -45,78 +51,68 @@ _SHAPE = bytes(
 )
 
 
-class Source(NamedTuple):
-    """Where a text comes from. A token's id is its hash XOR the key, which holds a field and a salt."""
+class Texts(NamedTuple):
+    """Texts, each with its key: a field, then a salt. A token's id is its hash XOR its text's key."""
 
-    key: int
-    pair_key: int
-    label: str  # What `explain` puts before the word.
-
-
-Segment = tuple[Source, bytes]
+    keys: list[int]
+    texts: list[bytes]
 
 
-def _source(field: Field, label: str = "", pairs: Field | None = None) -> Source:
-    def key(field: Field, kind: str) -> int:
-        salt = xxhash.xxh3_64_intdigest(f"{field.value} {kind} {label}".encode())
-        return field << ROW_BITS | salt >> (64 - ROW_BITS) | 1
-
-    return Source(key(field, "words"), NO_PAIRS if pairs is None else key(pairs, "pairs"), label)
-
-
-_BODY = _source(Field.WORDS, pairs=Field.PAIRS)
-_OPENING = _source(Field.OPENING)
-_SPELLING = _source(Field.SPELLING)
-_MARKUP = _source(Field.MARKUP, "markup: ")
-_SIZE = _source(Field.SIZE, "size: ")
-SHAPES = _source(Field.SHAPES, "shape: ")
+def _key(field: Field, name: str = "") -> int:
+    salt = xxhash.xxh3_64_intdigest(f"{field.value} {name}".encode())
+    return field << ROW_BITS | salt >> (64 - ROW_BITS) | 1
 
 
 @lru_cache(maxsize=2048)
-def _header_sources(name: str) -> tuple[Source | None, Source | None, bool]:
-    """The sources of a header's words and of its spelling, and whether its values end in a date."""
+def header_key(name: str) -> int:
+    """0 for a header that is left out."""
     name = name.encode("ascii", "replace").decode().lower().rstrip()
-    if _LEFT_OUT.match(name):
-        return None, None, False
-    field = _FIELDS.get(name, Field.HEADERS)
-    label = f"{name[:64]}: "
-    words = _source(field, label, None if field is Field.HEADERS else field)
-    spelling = _source(Field.HEADER_SPELLING)._replace(label=label) if name in _SPELLED else None
-    return words, spelling, name.endswith("received")
+    return 0 if _LEFT_OUT.match(name) else _key(_FIELDS.get(name, Field.HEADERS), name)
 
 
-def segments(mail: Mail) -> tuple[list[Segment], list[Segment]]:
-    """The texts to cut into words, and those to cut into runs of four bytes."""
-    worded: list[Segment] = []
-    spelled: list[Segment] = []
-    subject = b""
-    for name, values in mail.headers.items():
-        source, spelling, dated = _header_sources(name)
-        if source:
-            value = " ".join([each.partition(";")[0] for each in values] if dated else values)
-            text = (value if value.isascii() else normalise(value)).encode()
-            worded.append((source, text))
-            if spelling:
-                spelled.append((spelling, text[:_HEADER_GRAMS]))
-                if source.key >> ROW_BITS == Field.SUBJECT:
-                    subject = text
+_SUBJECT, _RECEIVED = header_key("subject"), header_key("received")
+_SPELLED = {_SUBJECT, header_key("from"), header_key("message-id")}
+_SPECIAL = {_RECEIVED, *_SPELLED}
+_BODY_KEYS = [_key(field) for field in (Field.WORDS, Field.OPENING, Field.SHAPES, Field.MARKUP, Field.SIZE)]
+_SPELLING, _HEADER_SPELLING = _key(Field.SPELLING), _key(Field.HEADER_SPELLING)
+
+
+def texts_of(mail: Mail) -> tuple[Texts, Texts]:
+    """The texts to cut into words, and those to cut into runs of four bytes.
+
+    A mail has some twenty headers, so they are handled by `map`, without a Python step for each.
+    """
+    keys = list(map(header_key, mail.headers))
+    values = list(compress(mail.headers.values(), keys))
+    keys = list(filter(None, keys))
+    special = list(compress(range(len(keys)), map(_SPECIAL.__contains__, keys)))
+    for at in special:
+        if keys[at] == _RECEIVED:  # Its date follows a semicolon.
+            values[at] = [value.partition(";")[0] for value in values[at]]
+    headers = list(map(" ".join, values))
+    texts = list(map(str.encode, headers if "".join(headers).isascii() else map(normalise, headers)))
+    spelled = [texts[at][:_HEADER_GRAMS] for at in special if keys[at] != _RECEIVED]
+    subject = texts[keys.index(_SUBJECT)] if _SUBJECT in keys else b""
     body = normalise(mail.text).encode().strip()
     opening = b" ".join((subject + b" " + body[: 4 * _OPENING_WORDS]).split(None, _OPENING_WORDS // 4))
-    worded += [
-        (_BODY, body),
-        (_OPENING, opening[:_OPENING_WORDS]),
-        (SHAPES, body[:_SHAPES].translate(_SHAPE)),
-        (_MARKUP, normalise(mail.markup).encode()),
-        (_SIZE, b"text-under-%d markup-under-%d" % (_round_up(len(body)), _round_up(len(mail.markup)))),
+    texts += [
+        body,
+        opening[:_OPENING_WORDS],
+        body[:_SHAPES].translate(_SHAPE),
+        normalise(mail.markup).encode(),
+        b"text-under-%d markup-under-%d" % (1 << len(body).bit_length(), 1 << len(mail.markup).bit_length()),
     ]
-    spelled.append((_SPELLING, opening[:_OPENING_GRAMS]))
-    return worded, spelled
+    spelling = Texts([_HEADER_SPELLING] * len(spelled) + [_SPELLING], [*spelled, opening[:_OPENING_GRAMS]])
+    return Texts(keys + _BODY_KEYS, texts), spelling
+
+
+def labels_of(mail: Mail) -> tuple[list[str], list[str]]:
+    """What `explain` puts before the words of each text of `texts_of`."""
+    headers = [(key, f"{name[:64].lower().rstrip()}: ") for name in mail.headers if (key := header_key(name))]
+    spelled = [label for key, label in headers if key in _SPELLED]
+    return [*(label for _, label in headers), "", "", "shape: ", "markup: ", "size: "], [*spelled, ""]
 
 
 def fold_spelling(text: bytes) -> bytes:
     """In lower case and with all digits alike, so that one price or phone number stands for the others."""
     return text.translate(_SAME_DIGITS)
-
-
-def _round_up(size: int) -> int:
-    return 1 << size.bit_length()

@@ -2,19 +2,19 @@
 
 import re
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from stream_nb.mail.invisible import invisible_nodes
 
 # The parser's time grows with the square of the nesting, which cannot exceed the number of tags.
 MAX_TAGS = 5000
-# Unclosed formatting tags are copied into every later paragraph. Past this many tags that could fill
-# the memory, so they are read as <span>, which is never copied.
-_FEW_TAGS = 800
-_MARKUP_CHARS = 16_000  # Markup further down repeats what came before.
+_MARKUP_CHARS = 8000  # Markup further down repeats what came before.
 
 _TAG = re.compile(r"<[a-zA-Z][^<>]*")
-_FORMATTING = re.compile(r"<(/?)(?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)(?=[\s/>])", re.I)
+# The parser copies an unclosed formatting tag into every later paragraph, which could fill the memory,
+# merges repeated <body> tags in quadratic time, and drops the text after <frameset>. So these are renamed.
+_RISKY = r"(?=(?i:font|[abisu]|big|code|em|nobr|small|strike|strong|tt|body|html|frameset)[\s/>])"
+_OPENS_RISKY, _CLOSES_RISKY = re.compile(f"<{_RISKY}"), re.compile(f"</{_RISKY}")
 _BLOCK = (
     r"/?(?i:t[dhr]|br|p|div|li|h[1-6r]|table|center|blockquote|pre|d[dt]|[ou]l|option|title|img"
     r"|section|article|header|footer|button|form)[\s/>]"
@@ -31,13 +31,12 @@ def read_html(html: str) -> tuple[str, str]:
     >>> read_html('ze<b>bra</b> <i style="display: none">padding</i>')
     ('zebra  ', '<b<i style="display: none"')
     """
-    tags = html.count("<")
-    if tags > MAX_TAGS:
+    if len(html) > MAX_TAGS and html.count("<") > MAX_TAGS:
         html = "<".join(html.split("<", MAX_TAGS)[:-1])
     markup = "".join(_TAG.findall(html, 0, _MARKUP_CHARS))
-    if tags > _FEW_TAGS:
-        html = _FORMATTING.sub(lambda tag: f"<{tag[1]}span", html)
-    tree = LexborHTMLParser(_WITHIN_WORD.sub(lambda run: f"{_GLUE}{run[0]}{_GLUE}", html))
+    html = _WITHIN_WORD.sub(lambda run: f"{_GLUE}{run[0]}{_GLUE}", html)
+    html = _CLOSES_RISKY.sub("</x-", _OPENS_RISKY.sub("<x-", html))
+    tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
     for node in invisible_nodes(tree, html):
         node.decompose(recursive=False)
     tree.strip_tags(["script", "style"])

@@ -13,14 +13,14 @@ _MAX_INNER_NODES = 32
 # Searching the tree is slow, so it is searched only for what the source shows to be there.
 # Each pattern opens with plain letters, which `re` finds quickly.
 _HIDING = {
-    "none": re.compile(r"display\s*:\s*none"),
-    "hidden": re.compile(r"visibility\s*:\s*hidden"),
-    "opacity": re.compile(r"opacity\s*:\s*0(?![.\d]*[1-9])"),
-    "overflow": re.compile(r"height(?<!line-height)\s*:\s*0(?![.\d])[^>]{0,200}overflow\s*:\s*hidden"),
-    "-": re.compile(r"t(?:(?<=left)|(?<=indent))\s*:\s*-\d{4}"),
+    "none": re.compile(r"display\s*+:\s*+none"),
+    "hidden": re.compile(r"visibility\s*+:\s*+hidden"),
+    "opacity": re.compile(r"opacity\s*+:\s*+0(?![.\d]*[1-9])"),
+    "overflow": re.compile(r"height(?<!line-height)\s*+:\s*+0(?![.\d])[^>]{0,200}overflow\s*+:\s*+hidden"),
+    "-": re.compile(r"-(?<=[: ]-)\d{4,9}px"),
 }
 _HIDDEN_ATTRIBUTE = re.compile(r"hidden(?<=\shidden)(?:[>=]| [\w-]+=)")
-_NO_SIZE = re.compile(r"font-size\s*:\s*(?:0(?![.\d])|[012](?:\.\d+)?p[xt])")
+_NO_SIZE = re.compile(r"font-size\s*+:\s*+(?:0(?![.\d])|[012](?:\.\d+)?p[xt])")
 _VALUE = r"""\s*+["']?\s*+(rgb\([\d, ]{5,20}\)|#?\w{3,20})"""
 _INK = re.compile(rf"color(?<![-\w]color)\s*+[:=]{_VALUE}")
 _PAPER = re.compile(rf"b(?:gcolor\s*+=|ackground(?:-color|-image)?\s*+[:=]){_VALUE}")
@@ -31,7 +31,9 @@ _WHITE = re.compile(r"white|(?:f.){3}|fff|rgb\((?: ?2[45]\d,?){3}\)")
 def invisible_nodes(tree: LexborHTMLParser, html: str) -> list[LexborNode]:
     """Elements that are hidden by a style, too small to read, or in the colour of their background."""
     source = html.lower()
-    hiding = [word for word, pattern in _HIDING.items() if word in source and pattern.search(source)]
+    hiding = (
+        [word for word, pattern in _HIDING.items() if pattern.search(source)] if "style" in source else []
+    )
     papers = {"white", "transparent", *map(_colour, set(_PAPER.findall(source)))}
     inks = sorted(ink for ink in set(_INK.findall(source)) if _colour(ink) in papers)[:_MAX_SELECTORS]
     styles = [*hiding, *inks, *(["font-size"] if _NO_SIZE.search(source) else [])]
@@ -44,7 +46,7 @@ def invisible_nodes(tree: LexborHTMLParser, html: str) -> list[LexborNode]:
     nodes = [node for node in body.css(",".join(selectors)) if _is_hidden(node)]
     if hiding and (ruled := _hidden_by_style_sheet(tree)):
         nodes += body.css(",".join(ruled))
-    return [node for node in nodes if node.tag != "body"]
+    return nodes
 
 
 def _hidden_by_style_sheet(tree: LexborHTMLParser) -> list[str]:
@@ -87,7 +89,7 @@ def _paper(start: LexborNode) -> str:
     for _ in range(_MAX_ANCESTORS):
         if node is None or not node.is_element_node:
             return "white"
-        attributes = node.attributes
+        attributes = node.attrs
         style = attributes.get("style")
         if style and (styled := _PAPER.search(style[:_MAX_STYLE_CHARS].lower())):
             return _colour(styled[1])

@@ -4,9 +4,11 @@ import binascii
 import re
 from bisect import bisect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice, pairwise
 
 _MAX_STRETCHES = 10_000  # Ten times the parts a mail may have: rules and signatures also open with `--`.
+_MAX_LINES = 20_000  # Of damaged base64; more than the text that is read.
 
 _BOUNDARY_LINE = re.compile(rb"\n--")
 _TRANSFER_ENCODING = re.compile(rb"^(content-transfer-encoding):", re.I | re.M)
@@ -67,8 +69,10 @@ def decode_leniently(content: bytes, encoding: str) -> bytes:
         return binascii.a2b_qp(content)
     if "base64" not in encoding:
         return content
+    with suppress(binascii.Error):
+        return binascii.a2b_base64(content.replace(b"\n", b""), strict_mode=True)
     encoded, plain = [], []
-    for line in content.split(b"\n"):
+    for line in content.split(b"\n", _MAX_LINES)[:_MAX_LINES]:
         runs = _BASE64_RUN.findall(line)
         # Prose has short words; a line of base64 is one run, or a few where it is damaged.
         if len(runs) == 1 or any(len(run) > 24 for run in runs):
