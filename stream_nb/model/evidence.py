@@ -36,8 +36,10 @@ class Evidence:
     def scores(self, records: Sequence[Record]) -> list[list[float]]:
         """log P(class) + Σ log P(value | class), by record and class, up to a constant for each record."""
         scores = self._starts(records)
+        if not self.likelihoods:
+            return scores
         alike: dict[tuple[str, ...], list[int]] = {}
-        for i, record in enumerate(records if self.likelihoods else ()):
+        for i, record in enumerate(records):
             alike.setdefault(tuple(record.values), []).append(i)
         for names, rows in alike.items():
             if len(rows) < _COLUMNS_FROM:

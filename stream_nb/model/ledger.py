@@ -1,5 +1,6 @@
 """Lessons, their outcomes, and the ledger that remembers what each message was learned as."""
 
+import bisect
 import functools
 import hashlib
 import struct
@@ -71,7 +72,7 @@ class Ledger:
         self._checksum = 0
         # The index may point at a slot that has been reused since, so `_find` checks the slot's key.
         self._recent: dict[int, int] = {}
-        self._sorted: tuple[np.ndarray, np.ndarray] | None = None
+        self._sorted: tuple[memoryview, memoryview] | None = None
 
     def __len__(self) -> int:
         return len(self._ring) // _ENTRY.size
@@ -131,15 +132,15 @@ class Ledger:
         slot = self._recent.get(key)
         if slot is None:
             keys, slots = self._sorted or self._sort()
-            position = keys.searchsorted(np.uint64(key))
-            if position == len(keys) or keys.item(position) != key:
+            position = bisect.bisect_left(keys, key)
+            if position == len(keys) or keys[position] != key:
                 return None
-            slot = slots.item(position)
+            slot = slots[position]
         return slot if self._read(slot).key == key else None
 
-    def _sort(self) -> tuple[np.ndarray, np.ndarray]:
+    def _sort(self) -> tuple[memoryview, memoryview]:
         """Done on first use, so that a model that only predicts never pays for it."""
-        keys = np.ndarray(len(self), "<u8", self._ring, strides=_ENTRY.size).copy()
+        keys = np.ndarray(len(self), "<u8", self._ring, strides=_ENTRY.size).astype(np.uint64)
         slots = keys.argsort().astype(np.uint32)
-        self._sorted = keys[slots], slots
+        self._sorted = keys[slots].data, slots.data
         return self._sorted

@@ -164,7 +164,7 @@ class Model:
 
     def _decide(self, scores: list[float], decision: Decision) -> Prediction:
         classes = self.evidence.classes
-        ready = self.settings.preset != "mail" or sum(n >= _READY_MAILS for n in classes.messages) >= 2
+        ready = self.settings.preset != "mail" or sorted([0, 0, *classes.messages])[-2] >= _READY_MAILS
         return decision.decide(softmax(classes.labels, scores), ready)
 
     def _teach(self, lesson: Lesson, record: Record | InputError) -> Outcome:

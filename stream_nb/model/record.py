@@ -15,6 +15,7 @@ from stream_nb.model.settings import Settings
 from stream_nb.model.values import as_text
 
 _NUMBERS = (float, int)
+_NUMPY = (np.generic, np.ndarray)
 
 
 class Record:
@@ -47,11 +48,8 @@ class Record:
         known, values = self._known, self.values
         for key, value in mapping.items():
             name = f"{prefix}{_checked(key)}" if prefix else key
-            if (
-                (type(value) in _NUMBERS or (type(value) is str and value))
-                and name in known
-                and name != OTHERS
-            ):
+            plain = type(value) in _NUMBERS or (type(value) is str and value != "")
+            if plain and name in known and name != OTHERS:
                 try:  # the common case, which needs no sorting out
                     values[name] = known[name].parse(value)
                 except InputError as error:
@@ -60,7 +58,7 @@ class Record:
                 self._read_item(_checked(name), value, depth)
 
     def _read_item(self, name: str, value: object, depth: int) -> None:
-        if isinstance(value, np.generic | np.ndarray):
+        if isinstance(value, _NUMPY):
             value = value.tolist()
         rule = self._settings.schema.get(name)
         if value is None or (isinstance(value, str) and not value):

@@ -23,6 +23,11 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
 """Chinese and Japanese have no spaces, so each of their characters is a word."""
 
 
+def is_number(value: object) -> bool:
+    """To Python a bool is a number, but as a feature it is a category."""
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
 def as_number(value: object) -> float:
     if isinstance(value, float):
         if abs(value) <= MAX_MAGNITUDE:

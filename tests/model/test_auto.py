@@ -72,6 +72,14 @@ def test_bins_need_no_range_in_advance(spell):
         assert sum(model.predict_one(x) == y for x, y in pairs[1200:]) > 270
 
 
+def test_a_column_of_numbers_that_opens_with_a_word_is_still_learned():
+    pairs = [({"x": x["x0"] + 3 * int(y)}, y) for x, y in bells(400)] + [({"x": "too high"}, "1")] * 20
+    model = trained([({"x": "unknown"}, "0"), *pairs[100:]])
+    assert sum(model.predict_one(x) == y for x, y in pairs[:100]) > 93
+    assert model.predict_proba_one({"x": "too high"})["1"] > 0.9
+    assert choices(model) == {"x": "categorical and gaussian"}
+
+
 def test_numbers_that_are_codes_are_told_apart():
     rng = random.Random(0)
     label_of = {float(code): rng.choice("abc") for code in range(10_001, 10_041)}

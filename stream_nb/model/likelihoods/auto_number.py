@@ -68,10 +68,9 @@ class AutoNumber(Gaussian, kw_only=True):
         own.update(value)
         self._stale.add(c)
         self.bins.count(value, c)
-        if self.bins.wait <= 0 or (
-            own.squares > 2 * squares and not self.binned and own.total > _LEAST_VALUES
-        ):
-            self.refresh()  # at once after a wild value, which spoils a curve but not the bins
+        wild = not self.binned and own.squares > 2 * squares and own.total > _LEAST_VALUES
+        if wild or self.bins.wait <= 0:
+            self.refresh()  # a wild value spoils a curve but not the bins, so it cannot wait
 
     def revert(self, value: float, c: int, weight: float) -> None:
         squares = self.stats[c].squares
@@ -92,9 +91,8 @@ class AutoNumber(Gaussian, kw_only=True):
             return super().log_terms_many(np.clip(values, *self.span).tolist())
         rows, totals = np.array(self.bins.rows), np.array([own.total for own in self.stats])
         expected = np.outer(rows.sum(axis=1) / (totals.sum() or 1.0), totals)
-        terms: Floats = self.trust * np.log(
-            (rows + _SMOOTHING * self.alpha) / (expected + _SMOOTHING * self.alpha)
-        )
+        smoothing = _SMOOTHING * self.alpha
+        terms: Floats = self.trust * np.log((rows + smoothing) / (expected + smoothing))
         return terms[np.searchsorted(self.bins.edges, values, side="right")]
 
     def chosen(self) -> str:

@@ -1,15 +1,17 @@
 """Strings, bools and token lists under the auto preset: categories where values repeat, and else words."""
 
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from stream_nb.model.counts import Counts
+from stream_nb.model.likelihoods.auto_number import AutoNumber
 from stream_nb.model.likelihoods.base import Likelihood, log_lifts
 from stream_nb.model.likelihoods.counting import Counting
 from stream_nb.model.limits import MAX_CATEGORIES
-from stream_nb.model.values import Bag, as_bag, as_category, words_of
+from stream_nb.model.values import Bag, as_bag, as_category, as_number, is_number, words_of
 
 _CATEGORY_LENGTH = 100
 """A longer string is text, however often it comes."""
@@ -17,6 +19,8 @@ _REPEATS = 2
 """A feature is categorical while its values come this often on average."""
 _SMOOTHING = 0.5
 """Times alpha."""
+_A_NUMBER = {"": 1.0}
+"""The category of all numbers. No string has it, because an empty string is a missing value."""
 
 
 class Lifts(Counting):
@@ -41,23 +45,30 @@ class Text(NamedTuple):
     category: Bag
     """Empty for a value that cannot be a category."""
     words: Bag
+    number: float | None = None
 
 
 class AutoText(Likelihood[Counts[str], Text], kw_only=True):
-    """Counts each value both as a whole and as its words, once each. It has no statistics of its own."""
+    """Counts each value both as a whole and as its words, once each. It has no statistics of its own.
+
+    Numbers among the strings stay numbers, so a column that happens to open with "unknown" is not spoiled.
+    """
 
     kind = "auto-text"
 
     categories: Categories = msgspec.field(default_factory=Categories)
     words: Lifts = msgspec.field(default_factory=Lifts)
+    numbers: AutoNumber = msgspec.field(default_factory=AutoNumber)
 
-    def parts(self) -> Sequence[Lifts]:
-        return self.categories, self.words
+    def parts(self) -> Sequence[Likelihood[Any, Any]]:
+        return self.categories, self.words, self.numbers
 
     def empty(self) -> Counts[str]:
         return Counts()
 
     def parse(self, value: object) -> Text:
+        if is_number(value):
+            return Text(_A_NUMBER, {}, as_number(value))
         words = dict.fromkeys(words_of(value) if isinstance(value, str) else as_bag(value), 1.0)
         if isinstance(value, list | tuple) or (isinstance(value, str) and len(value) > _CATEGORY_LENGTH):
             return Text({}, words)
@@ -66,26 +77,40 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
     def update(self, value: Text, c: int) -> None:
         self.categories.update(value.category, c)
         self.words.update(value.words, c)
+        if value.number is not None:
+            self.numbers.update(value.number, c)
 
     def revert(self, value: Text, c: int, weight: float) -> None:
         self.categories.revert(value.category, c, weight)
         self.words.revert(value.words, c, weight)
+        if value.number is not None:
+            self.numbers.revert(value.number, c, weight)
 
     def log_terms(self, value: Text) -> Sequence[float]:
-        if self._is_category(value):
-            return self.categories.lifts(value.category, _SMOOTHING * self.alpha)
-        return self.words.lifts(value.words, _SMOOTHING * self.alpha)
+        if value.number is None and not self._is_category(value):
+            return self.words.lifts(value.words, _SMOOTHING * self.alpha)
+        terms = self.categories.lifts(value.category, _SMOOTHING * self.alpha)
+        if value.number is None:
+            return terms
+        return list(map(operator.add, terms, self.numbers.log_terms(value.number)))
 
     def evidence(self, name: str, value: Text) -> Iterable[tuple[str, Sequence[float]]]:
+        if value.number is not None:
+            return super().evidence(name, value)
         if self._is_category(value):
             return [(f"{name}={category}", self.log_terms(value)) for category in value.category]
         return [(f"{name}:{word}", self.log_terms(Text({}, {word: 1.0}))) for word in value.words]
 
     def chosen(self) -> str:
-        return "categorical" if self._repeats() else "text"
+        strings = "categorical" if self._repeats() else "text"
+        return f"{strings} and {self.numbers.chosen()}" if self._has_numbers() else strings
 
     def describe(self, c: int) -> dict[str, Any]:
-        return (self.categories if self._repeats() else self.words).describe(c)
+        strings = (self.categories if self._repeats() else self.words).describe(c)
+        return strings | {"numbers": self.numbers.describe(c)} if self._has_numbers() else strings
+
+    def _has_numbers(self) -> bool:
+        return bool(self.categories.known(_A_NUMBER))
 
     def _repeats(self) -> bool:
         seen = self.categories.vocabulary

@@ -14,6 +14,7 @@ from stream_nb.model.likelihoods.lognormal import LogNormal
 from stream_nb.model.likelihoods.multinomial import Multinomial
 from stream_nb.model.likelihoods.poisson import Poisson
 from stream_nb.model.settings import Settings
+from stream_nb.model.values import is_number
 
 AnyLikelihood = Likelihood[Any, Any]
 
@@ -37,7 +38,7 @@ def choose(settings: Settings, name: str, value: object) -> type[AnyLikelihood]:
     if rule := settings.rule(name):
         return KINDS[rule] if isinstance(rule, str) else Binned
     plain = settings.preset in ("textbook", "river")
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if is_number(value):
         return Gaussian if plain else AutoNumber
     if not plain:
         return AutoText
