@@ -17,6 +17,7 @@ def deliver(maildir: Path, name: str, mail: bytes) -> None:
     draft = maildir / "tmp" / name
     with draft.open("wb") as file:
         file.write(mail)
+        file.flush()
         os.fsync(file.fileno())
     draft.replace(maildir / "new" / name)
 

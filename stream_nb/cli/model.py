@@ -57,12 +57,18 @@ def inspect(
 
 @command.command("export")
 @click.argument("file", type=_FILE)
+@click.option("--at", "version", type=click.IntRange(min=0), metavar="VERSION", help="An earlier version.")
 @kafka_options
-def export(file: Path, connection: "Connection", topics: "Topics") -> None:
+def export(file: Path, version: int | None, connection: "Connection", topics: "Topics") -> None:
     """Save the stage's model as FILE, for a backup or for `classify`."""
+    from stream_nb.kafka import history
     from stream_nb.model.file import save_model
 
-    model = _live(connection, topics)
+    model = (
+        _live(connection, topics)
+        if version is None
+        else history.model_at(connection, topics, version, math.inf)
+    )
     save_model(model, file)
     log.info("Saved version %d, checksum %s, as %s", model.version, model.checksum(), file)
 

@@ -7,7 +7,7 @@ from stream_nb.errors import BrokerError, SettingsError
 from stream_nb.kafka.connection import Connection
 from stream_nb.kafka.partition import PartitionReader
 from stream_nb.kafka.snapshots import Capture, Snapshots
-from stream_nb.kafka.topics import Topics
+from stream_nb.kafka.topics import Topics, require_topics
 from stream_nb.model.model import Model
 from stream_nb.model.settings import Settings
 from stream_nb.stage.apply import Applier
@@ -42,6 +42,7 @@ def switch(connection: Connection, topics: Topics, model: Model) -> int:
 
 def model_at(connection: Connection, topics: Topics, version: float, time: float) -> Model:
     """The model as it last was at or before both a version and a time. Either may be infinite."""
+    require_topics(connection, topics.learn, topics.snapshots)
     snapshots = Snapshots(connection, topics)
     points = snapshots.restore_points()
     earlier = [point for point in points if point.version <= version and point.time <= time]
@@ -51,9 +52,7 @@ def model_at(connection: Connection, topics: Topics, version: float, time: float
             raise SettingsError(
                 f"that is too far back: the oldest model that is kept is version {points[-1].version}"
             )
-        applier = Applier(
-            topics, lambda manifest: snapshots.read(manifest).model, snapshots.restore(span, earlier)
-        )
+        applier = Applier(topics, snapshots.switched_model, snapshots.restore(span, earlier))
         for record in reader.read(range(applier.state.offset if applier.state else 0, span.stop)):
             if record.timestamp / 1000 > time:
                 break

@@ -34,7 +34,7 @@ class Replica:
         self._topics = topics
         self._listener = listener
         self._snapshots = Snapshots(connection, topics)
-        self._applier = Applier(topics, lambda manifest: self._snapshots.read(manifest).model)
+        self._applier = Applier(topics, self._snapshots.switched_model)
         self._reader: PartitionReader | None = None
         self._checksums: dict[str, str] = {}
 

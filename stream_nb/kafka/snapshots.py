@@ -16,6 +16,7 @@ from stream_nb.kafka.connection import Connection, close_quietly
 from stream_nb.kafka.partition import PartitionReader
 from stream_nb.kafka.provisioning import administer
 from stream_nb.kafka.topics import Topics
+from stream_nb.model.model import Model
 from stream_nb.stage.learn_log import MANIFESTS, Entry, Manifest, to_log
 from stream_nb.stage.records import Outgoing
 from stream_nb.stage.state import State
@@ -73,6 +74,16 @@ class Snapshots:
         data = io.BytesIO()
         data.writelines(self._chunks(manifest))
         return State.from_bytes(data.getvalue())
+
+    def switched_model(self, manifest: Manifest) -> Model:
+        """Unlike a restore point it has no substitute: a worker that passed it over would differ from the rest."""
+        try:
+            return self.read(manifest).model
+        except ModelFileError as error:
+            raise ModelFileError(
+                f"an imported or rolled back model cannot be read: {error}. Take an earlier one with"
+                " `stream-nb model export --at VERSION`, or a backup, and import it under a new --name."
+            ) from error
 
     def restore_points(self) -> list[Manifest]:
         """Newest first."""

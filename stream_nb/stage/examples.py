@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 
 from stream_nb.errors import InputError
-from stream_nb.mail.digest import mail_digest
 from stream_nb.mail.features import extract, token_names
 from stream_nb.mail.parse import Mail, compose_mail, parse_mail
 from stream_nb.model.features import Features
@@ -61,8 +60,10 @@ def prepare(
 def _example(message: Message, preset: str, extractor: Extractor | None) -> Example:
     content = message.content
     if isinstance(content, bytes):
-        mail, digest = parse_mail(content), mail_digest(content)
-        example = Example(message.id or _message_id(mail) or digest, digest, message.label, {}, mail)
+        mail = parse_mail(content)
+        example = Example(
+            message.id or _message_id(mail) or mail.digest, mail.digest, message.label, {}, mail
+        )
     else:
         digest = hashlib.sha256(_canonical_json(content)).hexdigest()[:32]
         example = Example(message.id, digest, message.label, content)

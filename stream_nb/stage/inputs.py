@@ -9,7 +9,7 @@ import msgspec
 
 from stream_nb.errors import InputError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
-from stream_nb.stage.layout import JsonRecord, Layout
+from stream_nb.stage.layout import STANDARD, JsonRecord, Layout
 from stream_nb.stage.message import Message
 from stream_nb.stage.records import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
 
@@ -21,7 +21,6 @@ MAX_NAME_LENGTH = 1000  # ids, digests and labels; a header line of a mail has a
 By = Literal["person", "machine"]
 
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
-_STANDARD = Layout()
 
 
 @dataclass(slots=True)
@@ -31,6 +30,8 @@ class Submission:
     by: By
     id: str | None = None
     label: str | None = None
+    labelled: bool = False
+    """Whether it brings a label, even one that cannot be read."""
     digest: str | None = None
     content: bytes | Mapping[str, Any] | None = None
     is_mail: bool = True
@@ -53,18 +54,28 @@ def decode_input(record: Incoming, layout: Layout) -> Submission:
 def decode_label(record: Incoming) -> Submission:
     submission = Submission("person")
     try:
-        if not _read(record, _STANDARD, submission):
+        if not _read(record, STANDARD, submission):
             raise InputError("the feedback has no label; a null label withdraws one", "bad-label")
         if submission.id is None and submission.content is None:
             raise InputError("the feedback has neither an id nor a message", "bad-record")
+        if _only_describes(submission):
+            submission.content = None
     except InputError as error:
         submission.error = error
     return submission
 
 
+def _only_describes(feedback: Submission) -> bool:
+    """Feedback that names its message may quote it too, and the quote must not be learned as another message."""
+    content = feedback.content
+    is_heading = feedback.is_mail and isinstance(content, Mapping) and content.keys() <= {"subject", "from"}
+    return feedback.id is not None and (feedback.digest is not None or is_heading)
+
+
 def _read(record: Incoming, layout: Layout, into: Submission) -> bool:
     """Fill in the submission, and return whether the record speaks of a label at all."""
     headers = dict(record.headers)
+    into.labelled = bool(headers.get(LABEL_HEADER))
     into.id = _name(_header(headers, ID_HEADER), "id") or None
     into.label = _name(_header(headers, LABEL_HEADER), "label") or None
     into.by = _by(_header(headers, BY_HEADER), into.by)
@@ -74,10 +85,11 @@ def _read(record: Incoming, layout: Layout, into: Submission) -> bool:
         into.content = value
         return LABEL_HEADER in headers
     fields = JsonRecord(value[start.end() :], layout)
+    into.labelled |= fields.is_set(layout.label)
     into.id = _name(fields.name(layout.id), "id") or into.id
     if (label := _name(fields.name(layout.label), "label")) is not None:
         into.label = label
-    if layout == _STANDARD:  # in a connector's records these names may mean anything
+    if layout == STANDARD:  # in a connector's records these names may mean anything
         into.by = _by(fields.text("by"), into.by)
         into.digest = _name(fields.text("digest"), "digest") or None
     into.content, into.is_mail = _content(fields, layout)
@@ -89,7 +101,7 @@ def _content(fields: JsonRecord, layout: Layout) -> tuple[bytes | Mapping[str, A
         return features, False
     if parts := fields.mail_parts():
         return parts, True
-    mail = fields.text("mail") if layout == _STANDARD else None
+    mail = fields.text("mail") if layout == STANDARD else None
     return mail.encode() if mail else None, True
 
 

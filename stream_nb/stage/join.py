@@ -12,7 +12,7 @@ from stream_nb.stage.packing import MAX_ENTRIES
 from stream_nb.stage.records import Incoming, Outgoing, TopicNames
 from stream_nb.stage.store import Store
 
-MAX_WAITING_PER_ID = 100  # their message would bring them all into one transaction
+MAX_WAITING_PER_ID = 16  # their message would bring them all into one transaction
 _LABELS_EXPIRED_AT_ONCE = 500
 
 

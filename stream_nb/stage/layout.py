@@ -3,6 +3,7 @@
 Fields are picked out as undecoded slices, so what the stage does not use is never built in memory.
 """
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, SettingsError
 
 MAX_FEATURES_BYTES = 1 << 20  # decoded, a megabyte of small values already takes some 30 MB
 WHOLE_RECORD = "."
@@ -27,6 +28,14 @@ class Layout:
     features: str = "features"
     subject: str = "subject"
     text: tuple[str, ...] = ("text",)
+
+    def __post_init__(self) -> None:
+        for path in (self.id, self.label, self.features, self.subject, *self.text):
+            if not re.fullmatch(r'[^"\\\x00-\x1f]+', path):
+                raise SettingsError(f"{path!r} cannot name a JSON field")
+
+
+STANDARD = Layout()
 
 
 class JsonRecord:
@@ -45,8 +54,15 @@ class JsonRecord:
         """Whether the field is there, even as null."""
         return self._find(path) is not _ABSENT
 
-    def text(self, path: str) -> str | None:
-        value: str | None = _decode(self._find(path), str | None, f"the field {path!r}")
+    def is_set(self, path: str) -> bool:
+        return self._find(path) not in (_ABSENT, Raw(b'""'))
+
+    def text(self, path: str, named: bool = True) -> str | None:
+        """In records that were not made for the stage, a field that nobody `named` may hold anything."""
+        raw = self._find(path)
+        if not named and self._layout != STANDARD and memoryview(raw)[:1] != b'"':
+            return None
+        value: str | None = _decode(raw, str | None, f"the field {path!r}")
         return value
 
     def name(self, path: str) -> str | None:
@@ -57,6 +73,8 @@ class JsonRecord:
 
     def features(self) -> dict[str, Any] | None:
         layout = self._layout
+        if layout.text != STANDARD.text and layout.features == STANDARD.features:
+            return None
         whole = layout.features == WHOLE_RECORD
         raw = self._data if whole else self._find(layout.features)
         if len(raw) > MAX_FEATURES_BYTES:
@@ -71,10 +89,10 @@ class JsonRecord:
         """Those of subject, from, text and html that are there."""
         texts = [text for path in self._layout.text if (text := self.text(path)) is not None]
         parts = {
-            "subject": self.text(self._layout.subject),
-            "from": self.text("from"),
+            "subject": self.text(self._layout.subject, named=self._layout.subject != STANDARD.subject),
+            "from": self.text("from", named=False),
             "text": "\n".join(texts) if texts else None,
-            "html": self.text("html"),
+            "html": self.text("html", named=False),
         }
         return {name: part for name, part in parts.items() if part is not None}
 

@@ -20,7 +20,7 @@ from stream_nb.stage.records import (
 
 VERSION = 1
 _KEPT_OF_OVERSIZED = 1 << 16  # enough to tell what the record was
-_ROOM_FOR_NOTES = 1 << 13
+_ROOM_FOR_NOTES = 6 << 10
 _MAX_REASON_LENGTH = 1000
 
 

@@ -146,3 +146,10 @@ def test_quality_scores_the_prediction_that_was_served(bench):
     before = bench.stage.state.quality.report()["errors"]
     bench.label(ID, "ham")
     assert bench.stage.state.quality.report()["errors"] == before + 1
+
+
+def test_feedback_that_quotes_its_message_corrects_it_and_teaches_no_second_one(bench):
+    digest = bench.predict(mail("hello"), headers=[("stream-nb-label", b"ham")])["digest"]
+    assert bench.label(ID, "spam", subject="note") == ["corrected"]
+    assert bench.label(ID, "ham", digest=digest, text="hello") == ["corrected"]
+    assert counts(bench) == {"ham": 1}

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from stream_nb.errors import SettingsError
 from stream_nb.stage.inputs import decode_input, decode_label, encode_label, encode_message
 from stream_nb.stage.layout import Layout
 from stream_nb.stage.message import Message
@@ -117,7 +118,7 @@ def test_label_of_a_refused_record_is_answered(bench):
 
 
 def test_dead_letter_is_cut_to_fit_its_topic(make_bench):
-    (letter,) = on(make_bench(largest_dead_letter=1 << 20).send(b"{" + b"x" * (1 << 20)), TOPICS.dead_letters)
+    (letter,) = on(make_bench().send(b"{" + b"x" * (1 << 20)), TOPICS.dead_letters)
     assert len(letter.value) < 1 << 20
     assert dict(letter.headers)["stream-nb-truncated"] == b"true"
 
@@ -202,3 +203,36 @@ def test_any_record_gets_exactly_one_prediction_or_dead_letter(bench, caplog, va
     assert len(on(written, TOPICS.predictions) + on(written, TOPICS.dead_letters)) == 1
     assert not on(bench.send(value, headers=headers, topic=TOPICS.labels), TOPICS.predictions)
     assert not caplog.records
+
+
+def test_prediction_too_large_for_its_topic_becomes_a_dead_letter(make_bench):
+    bench = make_bench(record_bytes={TOPICS.predictions: 2000})
+    written = bench.send(mail("hello"), key=b"k" * 2000, headers=SPAM)
+    assert b"too large" in dict(on(written, TOPICS.dead_letters)[0].headers)["stream-nb-reason"]
+    assert (outcomes(written), on(written, TOPICS.predictions)) == (["rejected"], [])
+
+
+def test_features_that_cannot_be_stored_cost_one_record(make_bench):
+    bench = make_bench({"preset": "textbook", "schema": {"*": "multinomial"}})
+    assert on(bench.send({"features": {"a.b": 10**30, "a": {"b": 1}}}), TOPICS.dead_letters)
+
+
+@pytest.mark.parametrize("label", [["spam"], "x" * 1001])
+def test_inline_label_that_cannot_be_read_is_still_answered(bench, label):
+    assert outcomes(bench.send({"text": "a", "label": label})) == ["rejected"]
+
+
+def test_fields_that_nobody_named_may_hold_anything(make_bench):
+    bench = make_bench(layout=Layout(text=("body",)))
+    row = {
+        "body": "hello",
+        "label": "a",
+        "from": {"email": "x"},
+        "html": False,
+        "features": {"x": 1},
+        "subject": 3,
+    }
+    assert outcomes(bench.send(row)) == ["learned"]
+    assert bench.model.describe()["features"] == {}
+    with pytest.raises(SettingsError, match="cannot name"):
+        Layout(id='a"b')

@@ -25,6 +25,7 @@ _SNAPSHOT_SECONDS = 3600  # a model that changed at all is saved this often
 _SNAPSHOT_OFFSETS = 100_000  # even without labels the log grows, and a restore has to read it
 _REST_FACTOR = 10  # however fast labels come, snapshots take no more than a tenth of the time
 _RETRY_SECONDS = 30
+_RECOMMIT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Leader:
         self._upload: threading.Thread | None = None
         self._switched_at = -1
         self._started = time.time()
-        self._rest_until = 0.0
+        self._rest_until = self._committed_at = 0.0
 
     def applied(self, offset: int, effects: list[Effect], state: State) -> None:
         while self.outbox and self.outbox[-1][0] >= offset:  # the model was reloaded and is replaying
@@ -79,8 +80,8 @@ class Leader:
         records: list[Outgoing] = []
         reached = state.offset
         for offset, outcomes in self.outbox:
-            if len(records) >= _OUTCOMES_AT_ONCE:
-                reached = offset
+            if offset >= state.offset or len(records) >= _OUTCOMES_AT_ONCE:  # it is behind after a reload
+                reached = min(offset, state.offset)
                 break
             records += outcomes
         if self._snapshot_due(state, last):
@@ -88,9 +89,13 @@ class Leader:
             records += to_log(self._topics.learn, [Mark(self._mark)])
         return records, max(reached, self.published)
 
+    def must_commit(self, reached: int) -> bool:
+        """Even an unchanged offset is committed now and then: Kafka expires those of topics not subscribed to."""
+        return reached != self.published or time.monotonic() - self._committed_at > _RECOMMIT_SECONDS
+
     def committed(self, published: int) -> None:
         """A snapshot goes out only now: a worker that restores it could not publish the outcomes before it."""
-        self.published = published
+        self.published, self._committed_at = published, time.monotonic()
         if self._capture is not None and (self._capture.offset or 0) <= published:
             self._upload = threading.Thread(target=self._save, args=(self._capture,), daemon=True)
             self._mark = self._capture = None

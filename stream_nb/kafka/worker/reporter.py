@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 REPORT_SECONDS = 2.0
 STALL_SECONDS = 30  # a dead worker's transaction is aborted well before this
+_FAILURES_TO_ALERT = 3  # within STALL_SECONDS; one or two come with any rebalance
 NO_LAG = {"in": 0, "labels": 0, "events": 0}
 
 
@@ -32,6 +34,7 @@ class Reporter:
         self._totals = {"predictions": 0, "dead_letters": 0}
         self._latencies: list[float] = []
         self._last = time.monotonic() - REPORT_SECONDS
+        self._failures: deque[tuple[float, str]] = deque(maxlen=_FAILURES_TO_ALERT)
         self._problems: dict[str, str] = {}
         self._learned_to = (0, time.monotonic())
 
@@ -44,6 +47,9 @@ class Reporter:
         self._totals["dead_letters"] += scored.dead_letters.total()
         now, topic = time.time() * 1000, self._topics.input
         self._latencies += [now - record.timestamp for record in scored.consumed if record.topic == topic]
+
+    def failed(self, error: Exception) -> None:
+        self._failures.append((time.monotonic(), str(error)))
 
     def alert(self, alert: str, message: str) -> None:
         log.warning("%s", message)
@@ -58,7 +64,8 @@ class Reporter:
     ) -> None:
         """`problems` are by the alert that each raises when it appears."""
         replica, now = self._replica, time.time()
-        self._note({**(problems or {}), "learning-stalled": self._stall() if leader else None})
+        own = {"learning-stalled": self._stall() if leader else None, "worker-failing": self._failing()}
+        self._note({**(problems or {}), **own})
         if replica.diverged_at is not None:
             message = f"Worker {self._worker} differed from the leader at version {replica.diverged_at}."
             self.alert("workers-disagree", f"{message} It loads the leader's snapshot.")
@@ -105,6 +112,14 @@ class Reporter:
         for alert in present.keys() - self._problems.keys():
             self.alert(alert, present[alert])
         self._problems = present
+
+    def _failing(self) -> str | None:
+        if (
+            len(self._failures) < _FAILURES_TO_ALERT
+            or time.monotonic() - self._failures[0][0] > STALL_SECONDS
+        ):
+            return None
+        return f"Kafka keeps failing this worker: {self._failures[-1][1]}"
 
     def _stall(self) -> str | None:
         position, now = self._replica.position, time.monotonic()

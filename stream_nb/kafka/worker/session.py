@@ -34,8 +34,9 @@ from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.kafka.worker.window import Window
 from stream_nb.stage.records import Incoming, Outgoing
-from stream_nb.stage.score import BATCH_BYTES, Scored, ScoreOptions, Scorer
+from stream_nb.stage.score import BATCH_BYTES, Scored, Scorer
 from stream_nb.stage.state import State
+from stream_nb.stage.verdicts import ScoreOptions
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +139,6 @@ class Session:
                 self._member.seek(partition, offset)
         if TopicPartition(self._topics.events, 0) in committed:
             parts.leader.lead(self._member.committed(self._learn) or 0)
-        parts.directory.forget_others([partition.partition for partition in self._windows])
         role = "" if parts.leader.published is None else ", as the leader"
         log.info(
             "Working on %d partitions at model version %d%s", len(committed), self._state.model.version, role
@@ -205,7 +205,7 @@ class Session:
             offsets |= self._pass_markers()
         inputs = dict(offsets)
         offsets |= {key: each.offset for key, each in self._windows.items() if each.offset != each.committed}
-        if learned_to is not None and (outcomes or learned_to != leader.published):
+        if learned_to is not None and (outcomes or leader.must_commit(learned_to)):
             offsets[self._learn] = learned_to
         if not (records or offsets):
             return
@@ -215,8 +215,8 @@ class Session:
         self._gather_until = self._polled_at + _TURN_SECONDS
         for window in self._windows.values():
             window.commit()
-        if learned_to is not None:
-            leader.committed(learned_to)
+        if self._learn in offsets:
+            leader.committed(offsets[self._learn])
         self._committed |= inputs
         if scored.labels:
             self._pace.sent(written[-1], len(scored.labels))
@@ -246,6 +246,7 @@ class Session:
         disk = next((window.problem for window in self._windows.values() if window.problem), None)
         problems = {"state-directory": disk, "snapshot-failed": leader.problem}
         self._parts.reporter.report("running", leader.published is not None, lag, problems)
+        self._parts.directory.forget_others([partition.partition for partition in self._windows])
         if leader.published is None and sum(len(records) for _, records in leader.outbox) > _OUTBOX_RECORDS:
             leader.forget(self._member.committed_if_known(self._learn) or 0)
 

@@ -12,6 +12,7 @@ from kafka.errors import AuthorizationError, KafkaError
 
 from stream_nb.errors import BrokerError
 from stream_nb.kafka import history
+from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
 from stream_nb.kafka.connection import Connection
 from stream_nb.kafka.provisioning import administer, topic_settings
 from stream_nb.kafka.replica import Replica
@@ -25,7 +26,7 @@ from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.kafka.worker.session import Parts, Session
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.model.settings import Settings
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.verdicts import ScoreOptions
 
 log = logging.getLogger(__name__)
 
@@ -87,12 +88,15 @@ class Worker:
         return not self._stopping.is_set()
 
     def _score_options(self) -> ScoreOptions:
-        """A dead letter that its topic refused would stop the stream, so it is cut to fit."""
-        topic = self._topics.dead_letters
-        with administer(self._connection, f"look up {topic}") as admin:
-            limit = topic_settings(admin, [topic]).get(topic, {}).get("max.message.bytes")
-        score = self._options.score
-        return replace(score, largest_dead_letter=min(int(limit or 1 << 20), score.largest_dead_letter))
+        outputs = [self._topics.predictions, self._topics.dead_letters]
+        with administer(self._connection, "look up the topics") as admin:
+            settings = topic_settings(admin, outputs)
+        limits = {
+            topic: min(int(each["max.message.bytes"]), MAX_RECORD_BYTES)
+            for topic, each in settings.items()
+            if "max.message.bytes" in each
+        }
+        return replace(self._options.score, record_bytes=limits)
 
     def _adopt_settings(self, parts: Parts, counts: Mapping[str, int]) -> None:
         given = {name: value for name, value in self._options.model.items() if value is not None}
@@ -123,6 +127,7 @@ class Worker:
             if refusal := _refusal(error):
                 raise BrokerError(f"Kafka's ACLs do not allow this worker's work ({refusal})") from error
             log.warning("Reconnecting, to resume from the committed offsets: %s", error)
+            parts.reporter.failed(error)
             parts.replica.close()
             parts.reporter.close()
             self._stopping.wait(_RETRY_SECONDS)
