@@ -39,15 +39,16 @@ class AutoNumber(Gaussian, kw_only=True):
     """The curves are not followed beyond the values seen, where chance differences between them grow
     without bound. That is where every new row number and timestamp lies."""
     within: float = 0.0
-    """The variance within classes at the last choice."""
+    """The variance within classes at the last choice. It starts from that of all values."""
 
     def __post_init__(self) -> None:
         super().refresh()
 
     def refresh(self) -> None:
         super().refresh()
-        total = math.fsum(own.total for own in self.stats)
-        self.within = math.fsum(own.squares for own in self.stats) / total if total else 0.0
+        everything = pooled(self.stats)
+        total, freedom = everything.total, math.fsum(max(own.total - 1, 0.0) for own in self.stats)
+        self.within = (math.fsum(own.squares for own in self.stats) + everything.variance()) / (freedom + 1)
         middles, counts = self.bins.cut()
         self.binned = total >= _LEAST_VALUES and (self.bins.few or self._misfit(middles, counts) > _MISFIT)
         self.trust = _trust(np.array(self.bins.rows)) if self.binned else 1.0
