@@ -60,7 +60,7 @@ class JsonRecord:
     def text(self, path: str, named: bool = True) -> str | None:
         """In records that were not made for the stage, a field that nobody `named` may hold anything."""
         raw = self._find(path)
-        if not named and self._layout != STANDARD and memoryview(raw)[:1] != b'"':
+        if not named and self._layout != STANDARD and memoryview(raw)[0] != ord('"'):
             return None
         value: str | None = _decode(raw, str | None, f"the field {path!r}")
         return value

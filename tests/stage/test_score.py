@@ -98,7 +98,7 @@ def test_numbers_and_booleans_are_labels_as_spelled(bench):
     ids=lambda value: repr(value)[:30],
 )
 def test_unusable_record_becomes_a_dead_letter_and_the_stream_goes_on(make_bench, value, code, cause):
-    bench = make_bench({"preset": "textbook"})
+    bench = make_bench({"preset": "textbook"}, record_bytes={TOPICS.dead_letters: 36 << 20})
     bench.send({"features": {"x": 1.5}, "label": "a"})
     written = bench.send(value, key=b"k", headers=[("trace", None)])
     (letter,) = on(written, TOPICS.dead_letters)
