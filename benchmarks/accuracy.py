@@ -102,6 +102,10 @@ def megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
+def _log_odds(weights):
+    return weights.get("spam", -math.inf) - weights.get("ham", -math.inf) if weights else 0.0
+
+
 def wrong(answers):
     return [_best(weights) != true for true, weights in answers]
 
@@ -111,12 +115,12 @@ def probabilities(answers):
 
 
 def figures(result):
-    """As in `stream-nb evaluate`: no answer is an error, and one known class ranks at even odds."""
+    """No answer is an error. A filter that knows one class is taken at its word, that it is certain."""
     answers = result["answers"]
     labels = [true for true, _ in answers]
     row = {"mails": len(answers), "errors": sum(wrong(answers))}
     if set(labels) == {"ham", "spam"}:
-        scores = [weights["spam"] - weights["ham"] if len(weights) == 2 else 0.0 for _, weights in answers]
+        scores = [_log_odds(weights) for _, weights in answers]
         spam = [label == "spam" for label in labels]
         row["1-ROCA %"] = f"{100 * roc_error(scores, spam):.3f}"
         for lost in (0.001, 0.01):

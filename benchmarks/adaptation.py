@@ -2,8 +2,10 @@
 
 import argparse
 import random
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -29,14 +31,16 @@ def near_copy(mail, chance):
     return Mail(headers | {"Message-ID": [f"<{chance.random()}@example.com>"]}, " ".join(words), mail.markup)
 
 
-def corrections(size):
-    """Give a mail that the model is sure of the other label, once. The lessons are withdrawn after each."""
+def corrections(size, folder):
+    """Give a mail that the model is sure of the other label, once. Each trial starts from the same model."""
     mails, labels = read(size)
     half, chance, model = len(mails) // 2, random.Random(0), NaiveBayes(preset="mail")
     model.learn_many(extract(mails[:half]), labels[:half])
+    model.save(path := Path(folder, "model"))
     for taught_before in (0, 10):
         tried = same = near = 0
-        for mail in mails[half : half + size // 20]:
+        for mail in mails[half : half + size // 40]:
+            model = NaiveBayes.load(path)
             x, copy, *earlier = extract([mail, *(near_copy(mail, chance) for _ in range(1 + taught_before))])
             label, probability = max(model.predict_proba_one(x).items(), key=lambda item: item[1])
             if probability < 0.99:
@@ -47,8 +51,6 @@ def corrections(size):
             tried += 1
             same += model.predict_one(x) == other
             near += model.predict_one(copy) == other
-            for lesson in lessons:
-                model.unlearn_one(*lesson)
         yield {
             "copies taught the old label": taught_before,
             "tried": tried,
@@ -144,12 +146,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="1,000 mails, and 10,000 for the million")
     size, total = (1000, 10_000) if parser.parse_args().quick else (6046, 1_000_000)
-    print_table("One correction", list(corrections(size)))
+    with tempfile.TemporaryDirectory() as folder:
+        print_table("One correction", list(corrections(size, folder)))
     print_table("Labels that shift", list(shift(size)))
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # Each has its own peak of memory.
-        print_table(
-            "Classes", [pool.submit(classes, size // 2, count).result() for count in (2, 20, 32, 100)]
-        )
+        print_table("Classes", [pool.submit(classes, size // 2, count).result() for count in (2, 8, 20, 100)])
         ages = [pool.submit(old_age, size, total, half_life) for half_life in (None, total // 100)]
         print_table("Old age", [row for age in ages for row in age.result()])
 

@@ -16,7 +16,7 @@ from stream_nb.model.fading import faded, step_at
 from stream_nb.model.hashed.evidence import Floats, field_sums, lags, token_evidence
 from stream_nb.model.hashed.portable import softmax
 from stream_nb.model.hashed.rehearsal import Kept, Rehearsal
-from stream_nb.model.hashed.table import MAX_CELLS, Rows, Table
+from stream_nb.model.hashed.table import Rows, Table, fits
 from stream_nb.model.hashed.tokens import ROW_BITS, Field, HashedTokens
 from stream_nb.model.hashed.weights import Weights
 from stream_nb.model.settings import Settings
@@ -28,7 +28,7 @@ _LEAST_ERROR = 0.01  # Less is not counted: it would fill the table and change n
 # A short mail has few tokens to carry its lesson, so weighs more: sqrt(500 / (tokens + 20)).
 _USUAL_TOKENS, _EXTRA_TOKENS = 500, 20
 # One correction is enough: a mistake is counted half again until it is this probable, within reason.
-_CONVINCED, _MAX_REPEATS = 0.8, 8
+_CONVINCED, _MAX_REPEATS = 0.6, 8
 _MAX_TOTAL = 1 << 27  # Here all counts are halved, well before one can overflow.
 _LEAST_ALPHA = 1e-6
 _STEPS = 8  # Of the fading clock in one half-life.
@@ -177,7 +177,7 @@ class MailLikelihood:
         self = cls(settings)
         rows, state = msgspec.msgpack.decode(next(pieces, b""), type=tuple[int, _State])
         sizes = {len(state.totals), len(state.rehearsal.samples), len(state.rehearsal.lessons)}
-        sound_rows = rows in [1 << bits for bits in range(8, ROW_BITS + 1)] and rows * classes <= MAX_CELLS
+        sound_rows = rows in [1 << bits for bits in range(8, ROW_BITS + 1)] and fits(rows, classes)
         if not sound_rows or sizes != {classes} or not state.weights.fits(classes):
             raise ValueError("the mail model does not fit its classes")
         self.table, self._state = Table(rows), state

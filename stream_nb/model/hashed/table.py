@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from stream_nb.model.hashed.tokens import ROW_BITS, Ids
 
-MAX_CELLS = 1 << 27  # 512 MiB. Past 32 classes the rows are folded in half as often as it takes.
+# As classes come, the rows are folded in half to stay within 128 MiB. Below 2^20 rows that costs
+# accuracy, so from there the table may grow to 512 MiB first.
+_USUAL_CELLS, _ENOUGH_ROWS, _MAX_CELLS = 1 << 25, 1 << 20, 1 << 27
 _BLOCK_ROWS = 1 << 18  # Whole-table work goes block by block, to need little memory of its own.
 _WRAP = (1 << 64) - 1
 _SPREAD, _SHIFT, _ODD = np.array([0x9E3779B97F4A7C15, 29, 1], np.uint64)
@@ -25,7 +27,7 @@ class Table:
         self.fingerprints: list[int] = []  # Of each column: linear in its counts, so cheap to keep current.
 
     def add_class(self) -> None:
-        while (len(self.columns) + 1) * self.rows > MAX_CELLS:
+        while not fits(self.rows, len(self.columns) + 1):
             self.fold()
         self.columns.append(np.zeros(self.rows, np.int32))
         self.fingerprints.append(0)
@@ -107,6 +109,11 @@ class Table:
     def _refresh(self, c: int) -> None:
         column = self.columns[c]
         self.fingerprints[c] = sum(_fingerprint(rows, column[rows]) for rows in _used_rows(column)) & _WRAP
+
+
+def fits(rows: int, classes: int) -> bool:
+    """Whether a table of this shape is within the budget of memory."""
+    return rows * classes <= (_USUAL_CELLS if rows > _ENOUGH_ROWS else _MAX_CELLS)
 
 
 def _used_rows(column: Counts) -> Iterator[Rows]:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_nb.errors import InputError
+from stream_nb.model.settings import FEATURE_VERSION
 
-FEATURE_VERSION = 1  # How text becomes ids. Counts cannot be migrated, so a released version never changes.
-ROW_BITS = 22  # Fewer rows cost accuracy with many classes; each class takes 4 bytes a row.
+ROW_BITS = 22  # Each class takes 4 bytes a row. With fewer, a long stream would fill them all.
 ID_BITS = 26  # An id is its field (4 bits), then its row.
 MAX_TOKENS = 1 << 18  # Above what the tokeniser can yield for one mail.
 
