@@ -259,3 +259,27 @@ def test_a_worker_that_lacks_an_acl_ends_and_names_it(secured, name, tmp_path, w
     ).stderr
     assert "ACLs do not allow" in said
     assert withheld.replace("_", "") in said.upper()
+
+
+def test_the_other_commands_need_no_more_acls_than_documented(secured, name, tmp_path):
+    def as_stage(*arguments, **options):
+        access = [
+            "--bootstrap-servers",
+            secured.bare,
+            "--kafka-sasl",
+            "SCRAM-SHA-256",
+            "--kafka-user",
+            "stage",
+        ]
+        env = {"STREAM_NB_KAFKA_PASSWORD": SCRAM_PASSWORD}
+        return run_cli(*arguments, "--name", name, *access, env=env, **options)
+
+    with worker(secured.open, name, tmp_path / "state"):
+        writes = [("TOPIC", f"{name}.{topic}", "WRITE") for topic in ("in", "labels")]
+        allow(secured, [*writes, ("TOPIC", f"{name}.label-results", "READ")])
+        as_stage("send", "-", input=MAIL)
+        assert "learned" in as_stage("label", "1@example.org", "spam", "--wait", "--timeout", "2m").stdout
+        allow(secured, [("TOPIC", f"{name}.", "READ"), ("GROUP", name, "DESCRIBE")])
+        assert "Predictions:" in as_stage("status", expect=None).stdout
+        as_stage("model", "export", tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size
