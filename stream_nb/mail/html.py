@@ -7,9 +7,11 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 from stream_nb.mail.invisible import invisible_nodes
 
 # The parser's time grows with the square of the nesting, which cannot exceed the number of tags.
+# Later tags are read as spaces.
 MAX_TAGS = 5000
 _MARKUP_CHARS = 8000  # Markup further down repeats what came before.
 
+_ANY_TAG = re.compile(r"<[^<>]*+>?")
 _TAG = re.compile(r"<[a-zA-Z][^<>]*")
 # The parser copies an unclosed formatting tag into every later paragraph, which could fill the memory,
 # merges repeated <body> tags in quadratic time, and drops the text after <frameset>. So these are renamed.
@@ -32,7 +34,8 @@ def read_html(html: str) -> tuple[str, str]:
     ('zebra  ', '<b<i style="display: none"')
     """
     if len(html) > MAX_TAGS and html.count("<") > MAX_TAGS:
-        html = "<".join(html.split("<", MAX_TAGS)[:-1])
+        *parsed, rest = html.split("<", MAX_TAGS)
+        html = "<".join(parsed) + _ANY_TAG.sub(" ", f"<{rest}")
     markup = "".join(_TAG.findall(html, 0, _MARKUP_CHARS))
     html = _WITHIN_WORD.sub(lambda run: f"{_GLUE}{run[0]}{_GLUE}", html)
     html = _CLOSES_RISKY.sub("</x-", _OPENS_RISKY.sub("<x-", html))

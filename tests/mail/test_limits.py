@@ -68,7 +68,7 @@ def test_text_after_a_25_mb_attachment_is_read_without_copying_the_mail():
 
 
 HOSTILE = {
-    "nested tags": lambda: HTML + b"<div>" * 50_000,
+    "nested tags": lambda: b"Content-Type: text/html\n\n" + b"<div>" * 50_000 + b"zebra",
     "unclosed formatting": lambda: (
         HTML + b"<p>" + b"".join(b"<b a=%d>" % n for n in range(2400)) + b"<p>x" * 2400
     ),

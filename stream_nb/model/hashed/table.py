@@ -1,6 +1,7 @@
 """The running counts: for each class, the weight that each row of tokens was seen with."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,25 +26,33 @@ class Table:
         self.rows = rows
         self.columns: list[Counts] = []
         self.fingerprints: list[int] = []  # Of each column: linear in its counts, so cheap to keep current.
+        # The columns are views of these. Two classes share a row, so one read from memory serves both.
+        self._pairs: list[Counts] = []
 
     def add_class(self) -> None:
         while not fits(self.rows, len(self.columns) + 1):
-            self.fold()
-        self.columns.append(np.zeros(self.rows, np.int32))
+            self._fold()
+        if len(self.columns) % 2 == 0:
+            self._pairs.append(np.zeros((self.rows, 2), np.int32))
+        self.columns.append(self._pairs[-1][:, len(self.columns) % 2])
         self.fingerprints.append(0)
 
     def remove_class(self, c: int) -> None:
-        del self.columns[c], self.fingerprints[c]
+        for column, following in pairwise(self.columns[c:]):
+            column[:] = following
+        self.columns.pop().fill(0)
+        del self.fingerprints[c], self._pairs[(len(self.columns) + 1) // 2 :]
 
     def rows_of(self, ids: Ids) -> Rows:
         return np.bitwise_and(ids, self.rows - 1, dtype=np.intp)
 
     def counts(self, rows: Rows) -> Counts:
         """The counts by class, then by row."""
-        counts = np.empty((len(self.columns), len(rows)), np.int32)
-        for column, out in zip(self.columns, counts, strict=True):
-            column.take(rows, out=out, mode="clip")
-        return counts
+        counts = np.empty((len(self._pairs), len(rows), 2), np.int32)
+        for at, pair in enumerate(self._pairs):
+            pair.take(rows, 0, counts[at], "clip")
+        by_class = np.ascontiguousarray(counts.transpose(0, 2, 1))
+        return by_class.reshape(-1, len(rows))[: len(self.columns)]
 
     def add(self, rows: Rows, c: int, weight: int) -> None:
         """Add `weight` to each of the rows, once for each time it is listed. No count goes below 0."""
@@ -58,16 +67,9 @@ class Table:
     def merge(self, other: "Table", positions: list[int], halvings: int) -> None:
         """Add the other's counts, divided by 2^halvings, to the classes at `positions`."""
         while self.rows > other.rows:
-            self.fold()
+            self._fold()
         for column, c in zip(other.columns, positions, strict=True):
             self.columns[c] += column.reshape(-1, self.rows).sum(axis=0, dtype=np.int32) >> halvings
-            self._refresh(c)
-
-    def fold(self) -> None:
-        """Halve the rows. The counts are what a table of that size would have held from the start."""
-        self.rows //= 2
-        for c, column in enumerate(self.columns):
-            self.columns[c] = column[: self.rows] + column[self.rows :]
             self._refresh(c)
 
     def halve(self, times: int) -> None:
@@ -90,8 +92,8 @@ class Table:
 
     def load_class(self, pieces: Iterator[bytes]) -> None:
         """Append the next class of a dump."""
-        column = np.zeros(self.rows, np.int32)
-        fingerprint = 0
+        self.add_class()
+        column, fingerprint = self.columns[-1], 0
         size = min(self.rows, _BLOCK_ROWS)
         for start in range(0, self.rows, size):
             piece = next(pieces, b"")
@@ -103,8 +105,17 @@ class Table:
                 raise ValueError("the token counts are damaged")
             column[rows] = counts
             fingerprint += _fingerprint(rows, counts)
-        self.columns.append(column)
-        self.fingerprints.append(fingerprint & _WRAP)
+        self.fingerprints[-1] = fingerprint & _WRAP
+
+    def _fold(self) -> None:
+        """Halve the rows. The counts are what a table of that size would have held from the start."""
+        self.rows //= 2
+        classes, self.columns = len(self.columns), []
+        for at, pair in enumerate(self._pairs):
+            self._pairs[at] = pair[: self.rows] + pair[self.rows :]
+        self.columns = [self._pairs[c // 2][:, c % 2] for c in range(classes)]
+        for c in range(classes):
+            self._refresh(c)
 
     def _refresh(self, c: int) -> None:
         column = self.columns[c]
