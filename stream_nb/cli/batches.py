@@ -19,8 +19,8 @@ from stream_nb.stage.examples import Example, prepare
 from stream_nb.stage.message import Message
 
 # Enough mails to spread numpy's cost per call, and few enough bytes to stay in the CPU's cache.
-BATCH_MESSAGES = 64
-BATCH_BYTES = 1 << 18
+BATCH_MESSAGES = 128
+BATCH_BYTES = 1 << 19
 # A batch makes thousands of short-lived objects, which the default setting searches over and over.
 GC_THRESHOLD = 10_000
 
