@@ -40,6 +40,10 @@ def wire_mails(count, first=0):
         yield b"\r\n".join([b"X-Run: %d" % id, *lines, b""])
 
 
+def largest_mail():
+    return mail(text=("x" * 76 + "\r\n") * 420_000)
+
+
 def send(port, mails):
     with smtplib.SMTP("127.0.0.1", port, "benchmark") as client:
         for raw in mails:
@@ -105,7 +109,7 @@ def smtp_rate(live, count):
     with ingest(live, "smtp", "--port", 0) as process:
         ours, figures = flood(process, port_of(process), mails)
         yield f"SMTP over {CONNECTIONS} connections", f"{figures}, {peak_megabytes(process):.0f} MB"
-        send(port_of(process), [mail(text="words " * 12 + "\r\n" + ("x" * 76 + "\r\n") * 420_000)])
+        send(port_of(process), [largest_mail()])
         yield "  after a mail of 32 MB", f"{peak_megabytes(process):.0f} MB"
     context, port = multiprocessing.get_context("spawn"), free_port()
     sink = context.Process(target=discard, args=(port, ready := context.Event()), daemon=True)
@@ -130,16 +134,20 @@ def large_mailbox(live, server, count):
         )
         wait_for(lambda: "Listed INBOX" in process.log.read_text(), timeout=1800)
         cost = f"{cpu_seconds(process):.1f} s of CPU, {peak_megabytes(process):.0f} MB"
+        user.deliver(largest_mail())
+        live.wait_for(live.topics.input, 2)
+        peak = peak_megabytes(process)
     (state,) = live.directory.glob("imap-*.sqlite")
     with closing(sqlite3.connect(state)) as db:
-        assert db.execute("SELECT count(*) FROM copies").fetchone() == (count + 1,)
+        assert db.execute("SELECT count(*) FROM copies").fetchone() == (count + 2,)
     yield "  listing them", f"{cost}, {state.stat().st_size / count:.0f} bytes of state each"
+    yield "  after a mail of 32 MB", f"{peak:.0f} MB"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    deliveries, flooded, stored = (8, 1000, 2000) if parser.parse_args().quick else (41, 10_000, 200_000)
+    deliveries, flooded, stored = (8, 1000, 2000) if parser.parse_args().quick else (41, 10_000, 60_000)
     with stages() as stage, Dovecot() as server:
         for rows in (
             latency(stage("latency"), server, deliveries),
