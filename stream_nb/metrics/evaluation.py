@@ -35,8 +35,7 @@ class Evaluation:
         self._ranking.add(true, probabilities)
         if label is not None:
             self._confusion.add(true, label)
-            if len(probabilities) > 1:
-                self._calibration.add(probabilities[label], label == true)
+            self._calibration.add(probabilities[label], label == true)
         if self.messages % self._curve_step == 0:
             self._curve.append((self.messages, self.errors))
             if len(self._curve) == CURVE_POINTS:
@@ -81,7 +80,7 @@ class _Ranking:
                 self._scores.append(self._unseen[:])
         if self._messages % self._step == 0:
             self._true.append(self.classes[true])
-            self._unseen.append(0.0 if len(probabilities) < 2 else -np.inf)
+            self._unseen.append(-np.inf if probabilities else 0.0)
             for label, scores in zip(self.classes, self._scores, strict=True):
                 scores.append(log_odds(probabilities, label))
             if len(self._true) * len(self.classes) > MAX_SCORES:

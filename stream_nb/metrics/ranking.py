@@ -13,12 +13,12 @@ LEAST_PROBABILITY = 1e-15
 def log_odds(probabilities: Mapping[str, float], label: str) -> float:
     """A score that still ranks where the probability has rounded to 1: the other classes' have not yet.
 
-    A model that knows fewer than two classes has nothing to rank by, and gives even odds.
+    An empty model gives no probabilities, which count as even odds.
 
-    >>> round(log_odds({"ham": 1e-40, "spam": 1.0}, "spam"), 1), log_odds({"spam": 1.0}, "spam")
+    >>> round(log_odds({"ham": 1e-40, "spam": 1.0}, "spam"), 1), log_odds({}, "spam")
     (92.1, 0.0)
     """
-    if len(probabilities) < 2:
+    if not probabilities:
         return 0.0
     own = probabilities.get(label, 0.0)
     others = 1 - own if own < 0.5 else sum(p for other, p in probabilities.items() if other != label)
@@ -29,7 +29,7 @@ def log_odds(probabilities: Mapping[str, float], label: str) -> float:
 
 def log_loss(probabilities: Mapping[str, float], true: str) -> float:
     """One prediction's loss in nats, with the same even odds as `log_odds`."""
-    if len(probabilities) < 2:
+    if not probabilities:
         return math.log(2)
     return -math.log(max(probabilities.get(true, 0.0), LEAST_PROBABILITY))
 

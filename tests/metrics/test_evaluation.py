@@ -65,10 +65,10 @@ def test_probabilities_that_round_to_one_still_rank():
     assert evaluated(stream)["roc_error_percent"] == 0
 
 
-def test_a_model_that_knows_too_little_makes_errors_at_even_odds():
+def test_no_answer_is_an_error_at_even_odds_and_a_lone_class_is_taken_at_its_word():
     report = evaluated([("spam", {}), ("ham", {"spam": 1.0})])
-    assert (report["errors"], report["unanswered"], report["roc_error_percent"]) == (2, 1, 50)
-    assert report["log_loss"] == pytest.approx(math.log(2))
+    assert (report["errors"], report["unanswered"], report["roc_error_percent"]) == (2, 1, 100)
+    assert report["log_loss"] == pytest.approx((math.log(2) - math.log(1e-15)) / 2)
 
 
 def test_one_class_has_no_ranking():
