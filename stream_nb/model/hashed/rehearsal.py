@@ -8,14 +8,13 @@ import msgspec
 
 from stream_nb.model.hashed.tokens import HashedTokens
 
-_PER_CLASS = 256
+_PER_CLASS = 512
 _IN_ALL = 4096  # With many classes each keeps fewer. A mail takes some 2 KB.
 _MAX_TOKENS = 4000  # Longer mails are rare, and not worth their room.
 _KEEP_EVERY = 8  # Once a sample is full, so that it spans thousands of mails.
 # A run is long when it is half of what its class had before, within these bounds. Shorter runs are
 # natural in real mail, where the next mail is likely to be of the same class.
 _SHORTEST_RUN, _LONGEST_RUN = 24, 500
-_ROUNDS = 2  # Through the sample in one run. More would only learn the sample by heart.
 
 
 class Kept(msgspec.Struct, array_like=True):
@@ -39,7 +38,7 @@ class Rehearsal(msgspec.Struct, array_like=True):
         self.last_class, self.run = -1, 0
 
     def note(self, c: int) -> tuple[bool, tuple[int, Kept] | None]:
-        """Count a lesson. Returns whether it is unopposed, far into a run, and else any mail to rehearse."""
+        """Count a lesson. Returns whether its run has outlasted the sample, and any mail to rehearse."""
         self.run = self.run + 1 if c == self.last_class else 1
         self.last_class = c
         self.lessons[c] += 1
@@ -49,7 +48,7 @@ class Rehearsal(msgspec.Struct, array_like=True):
         if beyond < 0:
             return False, None
         others = [k for k, sample in enumerate(self.samples) if sample and k != c]
-        if beyond >= _ROUNDS * sum(len(self.samples[k]) for k in others):
+        if beyond >= sum(len(self.samples[k]) for k in others):  # Twice would only learn them by heart.
             return True, None
         turn, at = divmod(sum(self.lessons), len(others))
         sample = self.samples[others[at]]
