@@ -5,7 +5,6 @@ from typing import Any
 
 from river import base
 
-from stream_nb.model.features import Features
 from stream_nb.model.naive_bayes import Label, NaiveBayes
 
 
@@ -36,12 +35,7 @@ class NaiveBayesClassifier(base.Classifier):
         return True
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        self.model.learn_one(_named(x), y)
+        self.model.learn_one(x, y)
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        return self.model.predict_proba_one(_named(x))
-
-
-def _named(x: dict[Any, Any]) -> Features:
-    """river lets anything hashable name a feature: its n-grams are tuples."""
-    return {str(name): value for name, value in x.items()}
+        return self.model.predict_proba_one(x)

@@ -7,7 +7,7 @@ import msgspec
 from stream_nb.errors import InputError
 from stream_nb.model.counts import ROUNDING
 from stream_nb.model.limits import MAX_LABEL_LENGTH
-from stream_nb.model.values import as_category, as_text
+from stream_nb.model.values import as_category, as_text, plain
 
 
 def as_label(label: object) -> str:
@@ -18,7 +18,7 @@ def as_label(label: object) -> str:
     """
     if not isinstance(label, str):
         try:
-            return as_category(label)
+            return as_category(plain(label))
         except InputError:
             raise InputError("a label must be a string, a number or a bool", "bad-label") from None
     if len(label) > MAX_LABEL_LENGTH:

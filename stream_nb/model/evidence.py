@@ -188,7 +188,7 @@ class Evidence:
 def _check_room(classes: int, features: int) -> None:
     for size, limit, what in (
         (classes, MAX_CLASSES, "classes"),
-        (features, MAX_FEATURES, "features"),
+        (features, MAX_FEATURES, 'features; if they are word counts, give "*" = "multinomial" in the schema'),
         (classes * features, MAX_STATISTICS, "features times classes"),
     ):
         if size > limit:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from stream_nb.errors import InputError
 from stream_nb.model.hashed.tokens import HashedTokens
+from stream_nb.model.values import plain
 
-Features = Mapping[str, Any]
+Features = Mapping[Any, Any]
 """Names with a number, a string, a bool, None (missing), a list, a nested mapping or `HashedTokens`."""
 
 _HASHED_TOKENS = 1
@@ -19,8 +19,12 @@ _HASHED_TOKENS = 1
 def _pack(value: object) -> object:
     if isinstance(value, HashedTokens):
         return msgspec.msgpack.Ext(_HASHED_TOKENS, value.to_bytes())
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
+    if type(converted := plain(value)) is not type(value):
+        return converted
+    if isinstance(value, str):  # msgspec takes no subclasses, such as the headers of an `EmailMessage`
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return int(value) if isinstance(value, int) else float(value)
     if isinstance(value, Mapping):
         return dict(value)
     raise TypeError(f"{type(value).__name__} is not supported")
@@ -33,7 +37,7 @@ def _unpack(code: int, data: memoryview) -> HashedTokens:
 
 
 _encoder = msgspec.msgpack.Encoder(enc_hook=_pack)
-_decoder = msgspec.msgpack.Decoder(dict[str, Any], ext_hook=_unpack)
+_decoder = msgspec.msgpack.Decoder(dict[Any, Any], ext_hook=_unpack)
 
 
 def encode_features(x: Features) -> bytes:

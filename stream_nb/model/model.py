@@ -91,7 +91,7 @@ class Model:
             raise InputError("the model has not learned this message with this label", "bad-label")
         if self.time is not None:
             raise InputError("evidence has faded since: give the message an id to unlearn it", "bad-record")
-        self.evidence.revert(record, label, 1.0, None)
+        self._revert(record, label, 1.0, None)
         self.version += 1
 
     def merge(self, other: "Model") -> None:
@@ -131,7 +131,7 @@ class Model:
         state = (self.settings, evidence.classes, self.time, self.ledger.checksum())
         digest = xxhash.xxh3_128(msgspec.msgpack.encode(state))
         for name, likelihood in sorted(evidence.likelihoods.items()):
-            digest.update(msgspec.msgpack.encode((name, likelihood.kind, likelihood)))
+            digest.update(msgspec.msgpack.encode((name, likelihood.kind, likelihood.outline())))
         if evidence.mail:
             digest.update(evidence.mail.checksum())
         return digest.hexdigest()
@@ -217,9 +217,14 @@ class Model:
             self._advance(lesson.time, self.settings.half_life, record)
         previous = next((c for c in self.classes if label_code(c) == old.label), None) if old else None
         if old and previous is not None:
-            self.evidence.revert(record, previous, faded(self._step() - old.step), old.receipt)
+            self._revert(record, previous, faded(self._step() - old.step), old.receipt)
             record = self.evidence.read(lesson.features)  # one of its features may have gone
         return previous, 0 if label is None else self.evidence.update(record, label)
+
+    def _revert(self, record: Record, label: str, weight: float, receipt: int | None) -> None:
+        self.evidence.revert(record, label, weight, receipt)
+        if label not in self.evidence.classes.labels:
+            self.python_labels.pop(label, None)
 
     def _step(self) -> int:
         """Fading steps since the first lesson with a time."""

@@ -34,7 +34,7 @@ class Moments(msgspec.Struct, array_like=True):
 
     def update(self, x: float, weight: float = 1.0) -> None:
         delta = x - self.mean
-        if self.near is not None or delta * delta > _FAR * self.squares > 0:
+        if self.near is not None or delta * delta > _FAR * self.squares:
             self._set_aside(x, weight)
         self.total += weight
         self.mean += delta * weight / self.total
@@ -46,10 +46,12 @@ class Moments(msgspec.Struct, array_like=True):
         elif self.total - weight < ROUNDING:
             self.total = self.mean = self.squares = 0.0
         else:
-            delta = x - self.mean
-            self.total -= weight
-            self.mean -= delta * weight / self.total
-            squares = self.squares - weight * delta * (x - self.mean)
+            delta, total = x - self.mean, self.total - weight
+            mean = self.mean - delta * weight / total
+            squares = self.squares - weight * delta * (x - mean)
+            if weight < FORGOTTEN and squares < -self.squares:
+                return  # it was dropped when all had faded, and is far from the values since
+            self.total, self.mean = total, mean
             # What is left after the last different value has gone is rounding, not variance.
             self.squares = squares if squares > self.squares * 1e-13 else 0.0
 
@@ -72,10 +74,14 @@ class Moments(msgspec.Struct, array_like=True):
             self.far = tuple((x, weight * factor) for x, weight in self.far)
 
     def _set_aside(self, x: float, weight: float) -> None:
+        """Until two values differ there is no spread to judge by, so their sizes stand in for it."""
+        if self.near is None and not self.squares and self.mean * self.mean > _FAR * max(x * x, 1.0):
+            self.near, self.far = Moments(), ((self.mean, self.total),)
         near = self.near or Moments(self.total, self.mean, self.squares)
-        delta = x - near.mean
-        if not delta * delta > _FAR * near.squares > 0:
-            near.update(x, weight)
+        delta, spread = x - near.mean, near.squares or max(near.mean * near.mean, 1.0)
+        if not near.total or delta * delta <= _FAR * spread:
+            if near is self.near:
+                near.update(x, weight)
         elif len(self.far) < _MAX_FAR:
             self.near, self.far = near, (*self.far, (x, weight))
         else:
@@ -84,7 +90,10 @@ class Moments(msgspec.Struct, array_like=True):
     def _revert_aside(self, near: "Moments", x: float, weight: float) -> None:
         far = list(self.far)
         if equal := [entry for entry in far if entry[0] == x]:
-            far.remove(min(equal, key=lambda entry: abs(entry[1] - weight)))
+            closest = min(equal, key=lambda entry: abs(entry[1] - weight))
+            far.remove(closest)
+            if (rest := closest[1] - weight) > ROUNDING:
+                far.append((x, rest))
         else:
             near.revert(x, weight)
         self.total, self.mean, self.squares = near.total, near.mean, near.squares

@@ -1,21 +1,25 @@
 """The classifier's public face, with river's verbs."""
 
 import io
+import math
 import os
+import time as clock
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from typing import Any, Self
 
-import numpy as np
+import msgspec
 import xxhash
 
 from stream_nb.errors import InputError
 from stream_nb.model.classes import as_label
 from stream_nb.model.decision import Prediction
-from stream_nb.model.features import Features, encode_features
+from stream_nb.model.features import Features
 from stream_nb.model.file import load_model, read_model, save_model, write_model
 from stream_nb.model.ledger import Lesson, key_code, label_code
 from stream_nb.model.model import Model
 from stream_nb.model.settings import Settings
+from stream_nb.model.values import is_number, plain
 
 Label = str | bool | int | float
 
@@ -29,6 +33,9 @@ class NaiveBayes:
     >>> model.predict_one({"words": ["free"]})
     'spam'
 
+    Where a record's numbers are word counts, as river's `BagOfWords` gives them, say so with
+    `schema={"*": "multinomial"}`, or "bernoulli" or "complement". Otherwise each is a measurement.
+
     An instance is for one thread at a time.
     """
 
@@ -39,7 +46,7 @@ class NaiveBayes:
         alpha: float | None = None,
         schema: Mapping[str, Any] | str | os.PathLike[str] | None = None,
         labels: Iterable[Label] | None = None,
-        half_life: float | None = None,
+        half_life: float | timedelta | None = None,
         ledger_size: int | None = None,
     ) -> None:
         settings = Settings.create(
@@ -60,18 +67,20 @@ class NaiveBayes:
     def learn_one(self, x: Features, y: Label, *, id: str | None = None, time: float | None = None) -> None:
         """With an `id`, learning the message again does nothing, and another label replaces the first.
 
-        `time`, in Unix seconds, drives the half-life.
+        `time`, in Unix seconds, drives the half-life. It is the present unless given.
         """
-        if isinstance(y, np.generic):
-            y = y.item()
-        label = as_label(y)
-        self._model.teach_or_raise(Lesson(x, label, self._key(x, id), "person", time))
-        if not isinstance(y, str):
-            self._model.python_labels.setdefault(label, y)
+        if time is not None and not is_number(plain(time)):
+            raise InputError("the time is not in Unix seconds")
+        model, label = self._model, self._label(y)
+        is_new = label not in model.evidence.classes.labels
+        now = clock.time() if time is None else time
+        model.teach_or_raise(Lesson(x, label, self._key(x, id), "person", now))
+        if is_new and isinstance(given := plain(y), int | float):
+            model.python_labels[label] = given
 
     def learn_many(self, xs: Iterable[Features], ys: Iterable[Label]) -> None:
         """`learn_one` for each in turn. At a bad record it stops, and those before stay learned."""
-        xs, ys = list(xs), list(ys)
+        xs, ys = _rows(xs), list(ys)
         if len(xs) != len(ys):
             raise InputError(f"there are {len(xs)} records but {len(ys)} labels", "bad-record")
         for position, (x, y) in enumerate(zip(xs, ys, strict=True)):
@@ -82,7 +91,7 @@ class NaiveBayes:
 
     def unlearn_one(self, x: Features, y: Label, *, id: str | None = None) -> None:
         """Take out what `learn_one` counted for the same arguments."""
-        label, key = as_label(y.item() if isinstance(y, np.generic) else y), self._key(x, id)
+        label, key = self._label(y), self._key(x, id)
         if key is None:
             self._model.forget(x, label)
             return
@@ -142,6 +151,13 @@ class NaiveBayes:
     def _as_given(self, label: str) -> Label:
         return self._model.python_labels.get(label, label)
 
+    def _label(self, y: Label) -> str:
+        """To Python, True and 1 are one key of a dict, so here they are one class."""
+        label, known = as_label(y), self._model.python_labels
+        if isinstance(y, str) or label in known:
+            return label
+        return next((name for name, given in known.items() if given == y), label)
+
     def _key(self, x: Features, id: str | None) -> tuple[str, str] | None:
         """A mail is ledgered even without an id, because only the ledger knows the weight that it got."""
         if id is None and self._model.settings.preset != "mail":
@@ -149,12 +165,26 @@ class NaiveBayes:
         record = self._model.evidence.read(x)
         if id is None and record.mail is None:
             return None
-        return str(id), xxhash.xxh3_128_hexdigest(encode_features(dict(sorted(x.items()))))
+        content = record.values, None if record.mail is None else record.mail.to_bytes()
+        return str(id), xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(content, order="deterministic"))
 
     def _predict(self, xs: Iterable[Features]) -> list[Prediction]:
         predictions = []
-        for result in self._model.predict(xs):
+        for result in self._model.predict(_rows(xs)):
             if isinstance(result, InputError):
                 raise result
             predictions.append(result)
         return predictions
+
+
+def _rows(xs: Any) -> list[Features]:
+    """The records of a batch. A pandas frame marks a missing value with NaN."""
+    if hasattr(xs, "iloc") and hasattr(xs, "columns"):
+        return [{name: v for name, v in row.items() if not _is_nan(v)} for row in xs.to_dict("records")]
+    if isinstance(xs, Mapping):
+        raise InputError("a batch is a list of records; for one record use the _one form", "bad-record")
+    return list(xs)
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)

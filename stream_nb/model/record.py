@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from stream_nb.errors import InputError
 from stream_nb.model.features import Features, encode_features
 from stream_nb.model.hashed.tokens import HashedTokens
@@ -12,10 +10,9 @@ from stream_nb.model.likelihoods.choice import AnyLikelihood, choose, make
 from stream_nb.model.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_NESTING
 from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
 from stream_nb.model.settings import Settings
-from stream_nb.model.values import as_text
+from stream_nb.model.values import as_category, as_text, plain
 
 _NUMBERS = (float, int)
-_NUMPY = (np.generic, np.ndarray)
 
 
 class Record:
@@ -47,20 +44,18 @@ class Record:
             raise InputError(f"the record is nested more than {MAX_NESTING} deep", "limit")
         known, values = self._known, self.values
         for key, value in mapping.items():
-            name = f"{prefix}{_checked(key)}" if prefix else key
-            plain = type(value) in _NUMBERS or (type(value) is str and value != "")
-            if plain and name in known and name != OTHERS:
+            name = key if type(key) is str and not prefix else prefix + _name(key)
+            simple = type(value) in _NUMBERS or (type(value) is str and value != "")
+            if simple and name in known and name not in values and name != OTHERS:
                 try:  # the common case, which needs no sorting out
                     values[name] = known[name].parse(value)
                 except InputError as error:
                     raise _about(name, error) from None
             else:
-                self._read_item(_checked(name), value, depth)
+                self._read_item(_name(name), plain(value), depth)
 
     def _read_item(self, name: str, value: object, depth: int) -> None:
-        if isinstance(value, _NUMPY):
-            value = value.tolist()
-        rule = self._settings.schema.get(name)
+        rule = None if name == OTHERS else self._settings.schema.get(name)
         if value is None or (isinstance(value, str) and not value):
             return
         if rule == IGNORE:
@@ -75,15 +70,17 @@ class Record:
             self._read_mapping(value, f"{name}.", depth + 1)
         elif isinstance(value, list | tuple) and not all(isinstance(item, str) for item in value):
             self._check_size(len(value))
-            self._read_mapping({str(i): item for i, item in enumerate(value)}, f"{name}.", depth + 1)
+            self._read_mapping(dict(enumerate(value)), f"{name}.", depth + 1)
         elif self._settings.rule(name) == IGNORE:
             _check_ignored(value, depth)
         elif self._counts is not None and rule is None and isinstance(value, _NUMBERS):
+            _check_single(name, self._counts)
             self._counts[name] = value
         else:
             self._read_value(name, value)
 
     def _read_value(self, name: str, value: object) -> None:
+        _check_single(name, self.values)
         likelihood = self._known.get(name)
         if likelihood is None:
             self._check_size(len(self.values) + 1)
@@ -102,15 +99,33 @@ def _about(name: str, error: InputError) -> InputError:
     return InputError(f"feature {name!r} {error}", error.code)
 
 
-def _checked(name: object) -> str:
-    if not isinstance(name, str):
-        raise InputError("a feature's name must be a string", "bad-record")
+def _check_single(name: str, taken: Mapping[str, Any]) -> None:
+    if name in taken:
+        raise InputError(f"two of the record's features have the name {name!r}", "bad-record")
+
+
+def _name(key: object) -> str:
+    """river numbers the features of its generators, and names an n-gram by a tuple.
+
+    >>> _name(3), _name(("free", "entry"))
+    ('3', 'free entry')
+    """
+    name = key if isinstance(key, str) else " ".join(map(_part, key if isinstance(key, tuple) else [key]))
     if len(name) > MAX_NAME_LENGTH:
         raise InputError(f"a feature's name is longer than {MAX_NAME_LENGTH:,} characters", "limit")
     try:
         return as_text(name)
     except InputError as error:
         raise InputError(f"a feature's name {error}", "bad-record") from None
+
+
+def _part(key: object) -> str:
+    try:
+        return as_category(plain(key))
+    except InputError:
+        raise InputError(
+            "a feature's name must be a string, a number or a tuple of them", "bad-record"
+        ) from None
 
 
 def _check_ignored(value: object, depth: int) -> None:

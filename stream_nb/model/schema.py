@@ -9,6 +9,7 @@ from typing import Any
 
 from stream_nb.errors import SettingsError
 from stream_nb.model.limits import MAX_MAGNITUDE
+from stream_nb.model.values import plain
 
 Rule = str | tuple[float, ...]
 """A likelihood's name, "ignore", or the edges of bins."""
@@ -37,12 +38,12 @@ def read_schema(source: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str,
 
 
 def _rules(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Rule]]:
-    for key, rule in table.items():
-        name = f"{prefix}{key}"
+    for key, given in table.items():
+        name, rule = f"{prefix}{key}", plain(given)
         if isinstance(rule, Mapping):
             yield from _rules(rule, f"{name}.")
         elif isinstance(rule, list | tuple):
-            yield name, _edges(name, rule)
+            yield name, _edges(name, list(map(plain, rule)))
         elif isinstance(rule, str) and rule.strip().lower() in RULES:
             yield name, rule.strip().lower()
         else:
@@ -50,7 +51,7 @@ def _rules(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Rule]]:
             raise SettingsError(f"the schema gives {name!r} {rule!r}; use {choices}, or a list of bin edges")
 
 
-def _edges(name: str, edges: list[Any] | tuple[Any, ...]) -> tuple[float, ...]:
+def _edges(name: str, edges: list[Any]) -> tuple[float, ...]:
     numbers = all(isinstance(edge, int | float) and abs(edge) <= MAX_MAGNITUDE for edge in edges)
     if not (edges and numbers and all(a < b for a, b in itertools.pairwise(edges))):
         raise SettingsError(f"the bin edges of {name!r} in the schema must be rising numbers")

@@ -1,5 +1,6 @@
 """The settings of a model. They are fixed when it is made, and stored with it."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
@@ -9,6 +10,7 @@ from stream_nb.errors import InputError, SettingsError
 from stream_nb.model.classes import as_label
 from stream_nb.model.limits import MAX_CLASSES
 from stream_nb.model.schema import OTHERS, Rule, read_schema
+from stream_nb.model.values import plain
 
 Preset = Literal["auto", "mail", "textbook", "river"]
 PRESETS: tuple[str, ...] = get_args(Preset)
@@ -71,7 +73,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 def _normalised(given: dict[str, Any]) -> dict[str, Any]:
-    options = {name: value for name, value in given.items() if value is not None}
+    options: dict[str, Any] = {name: plain(value) for name, value in given.items() if value is not None}
+    if isinstance(options.get("half_life"), timedelta):
+        options["half_life"] = options["half_life"].total_seconds()
     if "schema" in options:
         options["schema"] = read_schema(options["schema"])
     if "labels" in options:
@@ -80,6 +84,6 @@ def _normalised(given: dict[str, Any]) -> dict[str, Any]:
             labels = [label.strip() for label in labels.split(",")]
         try:
             options["labels"] = tuple(sorted(set(map(as_label, labels))))
-        except InputError as error:
+        except (InputError, TypeError) as error:
             raise SettingsError(f"wrong labels setting: {error}") from None
     return options

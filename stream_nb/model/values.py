@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 
+import numpy as np
 import xxhash
 
 from stream_nb.errors import InputError
@@ -21,6 +22,11 @@ _KEPT_LENGTH = 100
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
 """Chinese and Japanese have no spaces, so each of their characters is a word."""
+
+
+def plain(value: object) -> object:
+    """A numpy scalar or array as Python's own kind of value, and anything else as it is."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def is_number(value: object) -> bool:

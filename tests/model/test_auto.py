@@ -118,3 +118,30 @@ def test_a_withdrawn_wild_value_gives_the_bell_curve_back():
     model.learn_one({"x0": 1e99}, "0")
     model.unlearn_one({"x0": 1e99}, "0")
     assert model.describe()["features"] == trained(pairs).describe()["features"]
+
+
+def lead_over_textbook(make, classes, n=500):
+    rng = random.Random(0)
+    pairs = [(make(rng, c), c) for c in rng.choices(range(classes), k=n)]
+    return accuracy(pairs, "auto") - accuracy(pairs, "textbook")
+
+
+def test_a_narrow_class_keeps_its_own_variance_beside_wide_ones():
+    def make(rng, c):
+        return {f"x{j}": rng.gauss(c % 3, 4.0 ** ((c + j) % 5 - 2)) for j in range(3)}
+
+    assert lead_over_textbook(make, 15) > -0.01
+
+
+def test_the_words_of_a_timestamp_do_no_harm():
+    def make(rng, c):
+        return {"at": ":".join(str(rng.randrange(60)) for _ in range(5)), "x": rng.gauss(1.5 * c, 1)}
+
+    assert lead_over_textbook(make, 4) > -0.01
+
+
+def test_repeats_in_a_list_of_tokens_count():
+    def make(rng, c):
+        return {"tokens": rng.choices("abc", [2 + c, 2, 3 - c], k=40)}
+
+    assert lead_over_textbook(make, 2) > -0.01

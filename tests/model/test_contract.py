@@ -156,7 +156,7 @@ def test_a_copy_continues_bit_for_bit(options, stream):
     for each in (model, twin):
         for time, (x, y) in enumerate(stream[150:], 150):
             each.learn_one(x, y, id=str(time), time=time)
-            each.learn_one(stream[time - 150][0], y, id=str(time - 150))
+            each.learn_one(stream[time - 150][0], y, id=str(time - 150), time=time)
     assert twin.checksum() == model.checksum()
     assert largest_difference(model, twin, stream) == 0
 
@@ -176,3 +176,14 @@ def test_an_explanation_adds_up_to_the_log_odds_without_the_prior():
 def test_labels_come_back_in_the_type_they_were_given(tmp_path):
     trained([({"a": "x"}, True), ({"a": "y"}, np.int64(7)), ({"a": "z"}, "other")]).save(tmp_path / "model")
     assert list(map(repr, NaiveBayes.load(tmp_path / "model").classes)) == ["True", "7", "'other'"]
+
+
+@pytest.mark.parametrize("preset", ["textbook", "auto"])
+def test_the_checksum_sees_which_words_were_counted_and_forgets_the_unlearned(preset):
+    start = [({"t": ["a", "b"]}, "x"), ({"t": ["a", "c"]}, "y")]
+    one, other = (trained([*start, ({"t": [word]}, "x")], preset=preset) for word in ("new", "other"))
+    assert one.checksum() != other.checksum()
+    before = one.checksum()
+    one.learn_one({"t": ["a", "c", "d"]}, "x")
+    one.unlearn_one({"t": ["a", "c", "d"]}, "x")
+    assert one.checksum() == before

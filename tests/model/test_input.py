@@ -39,7 +39,8 @@ DEEP = functools.reduce(lambda inner, _: {"a": inner}, range(5000), 1)
         ({"row": object()}, "bad-value", "cannot be stored"),
         ({"row": DEEP}, "limit", "nested"),
         (DEEP, "limit", "nested"),
-        ({1: 1.0}, "bad-record", "name must be a string"),
+        ({None: 1.0}, "bad-record", "name must be a string"),
+        ({"a.b": 1.0, "a": {"b": 2.0}}, "bad-record", "two of the record's features"),
         ({"x" * 1001: 1.0}, "limit", "name is longer"),
         ({f"f{i}": 1 for i in range(limits.MAX_FEATURES + 1)}, "limit", "features"),
         ({"a": mail_features(b"one"), "b": mail_features(b"two")}, "limit", "one mail"),
@@ -117,6 +118,17 @@ def test_numpy_values_nested_json_and_missing_values_read_as_their_plain_form():
     }
     one, other = (trained([(x, "a")] * 2, schema={"w": "multinomial"}) for x in (plain, dressed))
     assert one.checksum() == other.checksum()
+
+
+def test_subclasses_of_plain_values_are_stored_as_those():
+    class Word(str):
+        pass
+
+    class Size(int):
+        pass
+
+    x = {Word("subject"): Word("hello"), "size": Size(3), 0: 1.5, ("a", "b"): 2}
+    assert decode_features(encode_features(x)) == x
 
 
 scalars = (

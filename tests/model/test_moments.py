@@ -1,5 +1,6 @@
 import statistics
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -53,3 +54,24 @@ def test_equal_values_have_no_variance_once_the_other_is_reverted():
     moments = moments_of([0.1, 0.1, 0.7, 0.1])
     moments.revert(0.7)
     assert moments.variance() == 0
+
+
+@pytest.mark.parametrize("start", [[1e99], [1e99, 1e99], [0.0, 0.0, 1e99], [3.0, 1e99]])
+def test_a_wild_value_among_the_first_is_reverted_without_a_trace(start):
+    moments, values = Moments(), [*start, 1.0, 2.0, 4.0]
+    for x in values:
+        moments.update(x)
+    for _ in range(start.count(1e99)):
+        moments.revert(1e99)
+        values.remove(1e99)
+    assert (moments.mean, moments.variance()) == pytest.approx((np.mean(values), np.var(values, ddof=1)))
+
+
+def test_reverting_a_wild_value_that_was_dropped_by_fading_changes_nothing():
+    moments = Moments()
+    moments.update(1e99)
+    moments.fade(2**-11)
+    for x in (1.0, 3.0):
+        moments.update(x)
+    moments.revert(1e99, 2**-11)
+    assert (moments.total, moments.mean, moments.variance()) == (2, 2, 2)

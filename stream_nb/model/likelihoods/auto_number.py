@@ -7,16 +7,22 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_nb.model.likelihoods.base import Floats, log_lifts
+from stream_nb.model.likelihoods.base import Floats
 from stream_nb.model.likelihoods.binned import Binned
 from stream_nb.model.likelihoods.gaussian import Gaussian, curve, pooled, usable_variance
+from stream_nb.model.likelihoods.lifts import lifts
 from stream_nb.model.limits import MAX_MAGNITUDE
 from stream_nb.model.moments import Moments
 
 _BORROWED = 3.0
 """Each class's variance includes this many values at the variance within classes, for the sake of rare ones."""
+_NARROWER = 150.0
+"""With f degrees of freedom, chance rarely makes a variance 1 + this / f² times too small. A class that is
+narrower still is really so, and borrows no more than that."""
 _MISFIT = 2.0
 """Bins take over when their counts stray from the curves this many times more than chance would have them."""
+_FLAG_DOUBT = 0.25
+"""A test on two or three bins often misses a weak flag, so only this much of its doubt counts."""
 _LEAST_VALUES = 10
 """Fewer cannot show a misfit."""
 _SPAN_FROM = 100
@@ -51,7 +57,8 @@ class AutoNumber(Gaussian, kw_only=True):
         self.within = (math.fsum(own.squares for own in self.stats) + everything.variance()) / (freedom + 1)
         middles, counts = self.bins.cut()
         self.binned = total >= _LEAST_VALUES and (self.bins.few or self._misfit(middles, counts) > _MISFIT)
-        self.trust = _trust(np.array(self.bins.rows)) if self.binned else 1.0
+        chance = _chance(np.array(self.bins.rows)) if self.binned else 0.0
+        self.trust = 1 - (_FLAG_DOUBT * chance if self.bins.few else chance)
         self.span = (float(middles[0]), float(middles[-1])) if total >= _SPAN_FROM and len(middles) else _ANY
 
     def parts(self) -> Sequence[Binned]:
@@ -84,8 +91,8 @@ class AutoNumber(Gaussian, kw_only=True):
         if not self.binned:
             low, high = self.span
             return self._log_densities(low if value < low else high if value > high else value)
-        lifts = log_lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
-        return [self.trust * lift for lift in lifts]
+        each = lifts(self.bins.row(value), [own.total for own in self.stats], _SMOOTHING * self.alpha)
+        return [self.trust * math.log(lift) for lift in each]
 
     def log_terms_many(self, values: Sequence[float]) -> Floats:
         if not self.binned:
@@ -112,7 +119,10 @@ class AutoNumber(Gaussian, kw_only=True):
         everything = None
         for own in classes:
             if own.total:
-                variance = (own.squares + _BORROWED * self.within) / (own.total + _BORROWED)
+                borrowed, freedom = self.within, own.total - 1
+                if own.squares and freedom > 0:
+                    borrowed = min(borrowed, own.squares / freedom * (1 + _NARROWER / (freedom * freedom)))
+                variance = (own.squares + _BORROWED * borrowed) / (own.total + _BORROWED)
                 yield own.mean, usable_variance(variance)
             else:
                 everything = everything or pooled(self.stats)
@@ -132,14 +142,14 @@ class AutoNumber(Gaussian, kw_only=True):
         return math.fsum(strays.ravel().tolist()) / max(math.fsum((noise / scale).ravel().tolist()), 1.0)
 
 
-def _trust(rows: Floats) -> float:
-    """James and Stein's factor: 0 for bins that differ as by chance, and nearer 1 the more they differ."""
+def _chance(rows: Floats) -> float:
+    """The part of the bins' differences that chance explains, by which James and Stein shrink them."""
     by_chance = (len(rows) - 1) * (int(rows.any(axis=0).sum()) - 1)
     if by_chance <= 0:
-        return 1.0  # there is nothing to compare yet
+        return 0.0  # there is nothing to compare yet
     expected = np.outer(rows.sum(axis=1), rows.sum(axis=0)) / math.fsum(rows.ravel().tolist())
     chi_squared = math.fsum((np.square(rows - expected) / (expected + 1e-9)).ravel().tolist())
-    return 1 - by_chance / chi_squared if chi_squared > by_chance else 0.0
+    return by_chance / max(chi_squared, by_chance)
 
 
 def _portable_decay(t: Floats) -> Floats:

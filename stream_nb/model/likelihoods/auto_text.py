@@ -8,8 +8,8 @@ import msgspec
 
 from stream_nb.model.counts import Counts
 from stream_nb.model.likelihoods.auto_number import AutoNumber
-from stream_nb.model.likelihoods.base import Likelihood, log_lifts
-from stream_nb.model.likelihoods.counting import Counting
+from stream_nb.model.likelihoods.base import Likelihood
+from stream_nb.model.likelihoods.lifts import Lifts
 from stream_nb.model.limits import MAX_CATEGORIES
 from stream_nb.model.values import Bag, as_bag, as_category, as_number, is_number, words_of
 
@@ -17,24 +17,8 @@ _CATEGORY_LENGTH = 100
 """A longer string is text, however often it comes."""
 _REPEATS = 2
 """A feature is categorical while its values come this often on average."""
-_SMOOTHING = 0.5
-"""Times alpha."""
 _A_NUMBER = {"": 1.0}
 """The category of all numbers. No string has it, because an empty string is a missing value."""
-
-
-class Lifts(Counting):
-    """Tokens judged by `log_lifts`. One that is unknown, or that every record has, favours no class."""
-
-    def lifts(self, value: Bag, smoothing: float) -> Sequence[float]:
-        totals = [own.total for own in self.stats]
-        terms = [
-            log_lifts([own.of.get(key, 0.0) for own in self.stats], totals, smoothing)
-            for key in self.known(value)
-        ]
-        if len(terms) == 1:
-            return terms[0]
-        return [sum(column) for column in zip([0.0] * len(totals), *terms, strict=True)]
 
 
 class Categories(Lifts):
@@ -49,8 +33,9 @@ class Text(NamedTuple):
 
 
 class AutoText(Likelihood[Counts[str], Text], kw_only=True):
-    """Counts each value both as a whole and as its words, once each. It has no statistics of its own.
+    """Counts each value both as a whole and as its words. It has no statistics of its own.
 
+    A word counts once in free text, where repeats come in bursts, and as often as it occurs in a list.
     Numbers among the strings stay numbers, so a column that happens to open with "unknown" is not spoiled.
     """
 
@@ -59,6 +44,10 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
     categories: Categories = msgspec.field(default_factory=Categories)
     words: Lifts = msgspec.field(default_factory=Lifts)
     numbers: AutoNumber = msgspec.field(default_factory=AutoNumber)
+
+    def __post_init__(self) -> None:
+        for part in self.parts():
+            part.alpha = self.alpha
 
     def parts(self) -> Sequence[Likelihood[Any, Any]]:
         return self.categories, self.words, self.numbers
@@ -69,7 +58,7 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
     def parse(self, value: object) -> Text:
         if is_number(value):
             return Text(_A_NUMBER, {}, as_number(value))
-        words = dict.fromkeys(words_of(value) if isinstance(value, str) else as_bag(value), 1.0)
+        words = dict.fromkeys(words_of(value), 1.0) if isinstance(value, str) else as_bag(value)
         if isinstance(value, list | tuple) or (isinstance(value, str) and len(value) > _CATEGORY_LENGTH):
             return Text({}, words)
         return Text({as_category(value): 1.0}, words)
@@ -88,8 +77,8 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
 
     def log_terms(self, value: Text) -> Sequence[float]:
         if value.number is None and not self._is_category(value):
-            return self.words.lifts(value.words, _SMOOTHING * self.alpha)
-        terms = self.categories.lifts(value.category, _SMOOTHING * self.alpha)
+            return self.words.log_terms(value.words)
+        terms = self.categories.log_terms(value.category)
         if value.number is None:
             return terms
         return list(map(operator.add, terms, self.numbers.log_terms(value.number)))
@@ -99,7 +88,7 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
             return super().evidence(name, value)
         if self._is_category(value):
             return [(f"{name}={category}", self.log_terms(value)) for category in value.category]
-        return [(f"{name}:{word}", self.log_terms(Text({}, {word: 1.0}))) for word in value.words]
+        return self.words.evidence(name, value.words)
 
     def chosen(self) -> str:
         strings = "categorical" if self._repeats() else "text"

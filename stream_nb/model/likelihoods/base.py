@@ -8,6 +8,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_nb.model.counts import Counts
+
 Floats = NDArray[np.float64]
 
 IMPOSSIBLE = -1e4
@@ -26,7 +28,7 @@ V = TypeVar("V")
 class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
     """P(value | class) for one feature, with statistics of type S and parsed values of type V.
 
-    The fields are the state: they are saved and checksummed as they stand. Every worker must reach the
+    The fields are the state: they are saved as they stand, and checksummed. Every worker must reach the
     same bits, so only the four basic operations and `sqrt` may feed them. Other attributes are caches,
     built by `refresh`. Classes are known by their position.
     """
@@ -112,19 +114,16 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
         """What it models the feature as at present."""
         return self.kind
 
+    def outline(self) -> list[Any]:
+        """The fields for a checksum, which is taken every few seconds: `Counts` are cut to their outline."""
+        return list(map(_outline, msgspec.structs.astuple(self)))
+
+
+def _outline(field: object) -> object:
+    if isinstance(field, list) and field and isinstance(field[0], Counts):
+        return [counts.outline() for counts in field]
+    return field.outline() if isinstance(field, Counts | Likelihood) else field
+
 
 def log_ratio(numerator: float, denominator: float) -> float:
     return math.log(numerator) - math.log(denominator) if numerator > 0 else IMPOSSIBLE
-
-
-def log_lifts(counts: Sequence[float], totals: Sequence[float], smoothing: float) -> list[float]:
-    """For each class, log(observed / expected) of a value, where chance would share it out like `totals`.
-
-    Smoothing pulls the ratio toward 1. Laplace's pulls toward a uniform spread of values instead, which
-    favours small classes for every rare value and punishes them for every common one.
-
-    >>> log_lifts([99, 1], [990, 10], 1.0)
-    [0.0, 0.0]
-    """
-    rate = sum(counts) / (sum(totals) or 1.0)
-    return [math.log((n + smoothing) / (rate * total + smoothing)) for n, total in zip(counts, totals)]  # noqa: B905

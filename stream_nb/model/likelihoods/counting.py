@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from stream_nb.model.counts import Counts
+from stream_nb.model.counts import Counts, TokenCounts
 from stream_nb.model.likelihoods.base import Likelihood
 from stream_nb.model.limits import MAX_VOCABULARY
 from stream_nb.model.values import Bag, as_bag
@@ -15,7 +15,7 @@ _SHOWN = 10
 """How many of a class's commonest keys are described."""
 
 
-class Counting(Likelihood[Counts[str], Bag], kw_only=True):
+class Counting(Likelihood[TokenCounts, Bag], kw_only=True):
     capacity: ClassVar[int] = MAX_VOCABULARY
     separator: ClassVar[str] = ":"
     """Stands between the feature's name and a key in an explanation."""
@@ -23,8 +23,8 @@ class Counting(Likelihood[Counts[str], Bag], kw_only=True):
     vocabulary: Counts[str] = msgspec.field(default_factory=Counts)
     """For each key, the records of any class that named it."""
 
-    def empty(self) -> Counts[str]:
-        return Counts()
+    def empty(self) -> TokenCounts:
+        return TokenCounts()
 
     def parse(self, value: object) -> Bag:
         return as_bag(value)

@@ -3,10 +3,9 @@
 import math
 
 from stream_nb.errors import InputError
+from stream_nb.model.hashed.portable import LN2
 from stream_nb.model.likelihoods.gaussian import Gaussian
 from stream_nb.model.values import as_number
-
-_LOG_2 = 0.6931471805599453
 
 
 class LogNormal(Gaussian):
@@ -35,4 +34,4 @@ def portable_log(x: float) -> float:
     series = 0.0
     for power in range(21, 0, -2):
         series = series * z * z + 1 / power
-    return 2 * z * series + exponent * _LOG_2
+    return 2 * z * series + exponent * LN2
