@@ -6,6 +6,7 @@ import pytest
 
 from stream_nb.errors import BrokerError
 from stream_nb.sources.live.imap import existing, mailbox
+from stream_nb.sources.live.imap import follower as following
 from tests.support.ingest import mail
 
 
@@ -52,6 +53,7 @@ def test_the_existing_inbox_can_be_classified(user, follower):
 def test_a_large_folder_is_listed_in_pages_while_new_mail_goes_first(user, follower, monkeypatch):
     monkeypatch.setattr(mailbox, "SEARCH_UIDS", 7)
     monkeypatch.setattr(existing, "PAGE_UIDS", 10)
+    monkeypatch.setattr(following, "LISTING_FACTOR", 0)
     junk = fill(user, "Junk", 45)
     follower.start()
     user.deliver(new := mail())
@@ -61,6 +63,13 @@ def test_a_large_folder_is_listed_in_pages_while_new_mail_goes_first(user, follo
     user.imap.select_folder("Junk")
     user.imap.move(user.imap.search(), "INBOX")
     assert follower.published() == [("person", raw, "ham") for raw in junk]
+
+
+def test_a_folder_that_is_slow_to_open_is_not_opened_again_for_each_page(user, follower, monkeypatch):
+    monkeypatch.setattr(existing, "PAGE_UIDS", 10)
+    monkeypatch.setattr(following, "LISTING_FACTOR", 1e9)
+    fill(user, "Junk", 45)
+    assert not follower.start().session.step(), "one look should have served the whole listing"
 
 
 @pytest.mark.parametrize("folders", [["INBOX"], ["Junk"], ["INBOX", "Junk"]])

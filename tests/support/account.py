@@ -9,6 +9,7 @@ from stream_nb.mail.digest import mail_digest
 from stream_nb.sources.live.imap.account import Account, disconnect
 from stream_nb.sources.live.imap.follower import Options, Session
 from stream_nb.sources.live.imap.memory import SCHEMA, Memory
+from stream_nb.sources.live.imap.suspects import Suspects
 from stream_nb.sources.live.imap.verdicts import Verdicts
 from stream_nb.sources.live.outbox import Outbox
 from stream_nb.sources.live.shutdown import Shutdown
@@ -42,10 +43,10 @@ class Predictions(queue.SimpleQueue):
 class Follower:
     def __init__(self, user, state):
         self.user, self.state, self.kafka = user, state, Recorder()
-        self._stack = ExitStack()
+        self._stack, self.suspects = ExitStack(), Suspects()
 
     def start(self, file_mail=False, **options):
-        """As a new process would: from nothing but the state file."""
+        """As a new process would: from nothing but the state file, and the `suspects`."""
         self.stop()
         db = self._stack.enter_context(open_state(self.state, SCHEMA))
         self.client = account_of(self.user).connect()
@@ -53,9 +54,8 @@ class Follower:
         self._predictions = predictions = Predictions()
         self._verdicts = self._stack.enter_context(closing(Verdicts(lambda _: predictions)))
         outbox = Outbox(self.kafka, db, Shutdown())
-        self.session = Session(
-            self.client, Options(**options), Memory(db), outbox, self._verdicts if file_mail else None
-        )
+        verdicts = self._verdicts if file_mail else None
+        self.session = Session(self.client, Options(**options), Memory(db), outbox, verdicts, self.suspects)
         return self
 
     def stop(self):

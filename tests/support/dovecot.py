@@ -37,7 +37,6 @@ auth_failure_delay = 0
 mail_location = maildir:~/Maildir
 mail_fsync = never
 mail_max_userip_connections = 100
-imap_fetch_failure = no-after
 passdb {{
   driver = passwd-file
   args = {home}/passwords/%u

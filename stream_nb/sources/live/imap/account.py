@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from imapclient import IMAPClient, SocketTimeout
-from imapclient.exceptions import CapabilityError, IMAPClientError, LoginError
+from imapclient.exceptions import CapabilityError, IMAPClientError, LoginError, ProtocolError
 
 from stream_nb.errors import SettingsError, StreamNBError
 
@@ -106,7 +106,14 @@ class Account:
             return Refused(f"{self} refused the user name {self.user} or its {secret}")
         if isinstance(error, TimeoutError):
             return Unreachable(f"{self} did not answer within {TIMEOUT.connect} s; check --port and --tls")
-        return Unreachable(f"cannot reach {self}: {getattr(error, 'strerror', None) or error}")
+        return Unreachable(f"cannot reach {self}: {cause_of(error)}")
+
+
+def cause_of(error: BaseException) -> str:
+    """For a log. The libraries quote an answer that they cannot parse, and it may be a piece of a mail."""
+    if isinstance(error, ProtocolError) or re.search("unexpected (tagged )?response", str(error)):
+        return "its answer is not valid IMAP"
+    return str(getattr(error, "strerror", None) or error)
 
 
 def disconnect(client: IMAPClient | None) -> None:

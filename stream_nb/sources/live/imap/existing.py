@@ -27,12 +27,8 @@ class Listing:
     """Notes a folder's mail from its headers, newest first, so that a later move is recognised."""
 
     def __init__(self, arrivals: Arrivals, folder: Folder, progress: Progress) -> None:
-        self._arrivals, self._memory, self._folder, self._progress = (
-            arrivals,
-            arrivals.memory,
-            folder,
-            progress,
-        )
+        self._arrivals, self._memory = arrivals, arrivals.memory
+        self._folder, self._progress = folder, progress
         self._uids = arrivals.mailbox.uids(folder.name, 1, progress.unlisted)
         self._left = len(self._uids)
 
@@ -57,7 +53,9 @@ class Listing:
             return False
         since = self._progress.renumbered
         if since is not None:
-            if entry.fingerprint and (copy := self._memory.unnumbered(entry)):
+            if not entry.fingerprint:
+                return True  # it cannot be matched, so it may be new
+            if copy := self._memory.unnumbered(entry):
                 copy.uid, copy.received = entry.uid, entry.received
                 self._memory.save(copy)
                 return False

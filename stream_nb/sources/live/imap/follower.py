@@ -9,13 +9,21 @@ from typing import Literal, NoReturn
 from imapclient import IMAPClient
 
 from stream_nb.errors import BrokerError, SettingsError
-from stream_nb.sources.live.imap.account import CONNECTION_ERRORS, Account, Refused, Unreachable, disconnect
+from stream_nb.sources.live.imap.account import (
+    CONNECTION_ERRORS,
+    Account,
+    Refused,
+    Unreachable,
+    cause_of,
+    disconnect,
+)
 from stream_nb.sources.live.imap.arrivals import Arrivals
 from stream_nb.sources.live.imap.existing import Listing, learn_existing
 from stream_nb.sources.live.imap.filing import Filer
 from stream_nb.sources.live.imap.folders import INBOX, Folder, resolve_folders
 from stream_nb.sources.live.imap.mailbox import Mailbox, Status
 from stream_nb.sources.live.imap.memory import Memory, Progress
+from stream_nb.sources.live.imap.suspects import Suspects
 from stream_nb.sources.live.imap.verdicts import Verdicts
 from stream_nb.sources.live.outage import Outage
 from stream_nb.sources.live.outbox import Outbox
@@ -28,6 +36,9 @@ LONGEST_IDLE = 240.0  # routers drop a connection that is silent for five minute
 # News that comes in one packet with the start of IDLE is seen only when that IDLE ends, so after any
 # change the first one is short.
 FIRST_IDLE = 0.5
+# Opening a folder costs the server time in proportion to its size. A listing goes on for this many times
+# as long as the last look took, because a look for each page would be quadratic.
+LISTING_FACTOR = 5
 REFUSED_PAUSE = 300.0  # the longest between refused logins: more often gets an address banned
 
 
@@ -45,12 +56,12 @@ def follow(
     account: Account, options: Options, memory: Memory, outbox: Outbox, verdicts: Verdicts | None
 ) -> NoReturn:
     """What is wrong from the start is raised. What goes wrong after it has worked is waited out."""
-    outage, has_worked = Outage(), False
+    outage, suspects, has_worked = Outage(), Suspects(), False
     while True:
         client = None
         try:
             client = account.connect()
-            session = Session(client, options, memory, outbox, verdicts)
+            session = Session(client, options, memory, outbox, verdicts, suspects)
             if not has_worked:
                 log.info("Following %s of %s", ", ".join(map(_described, session.folders)), account.user)
             has_worked = True
@@ -64,7 +75,7 @@ def follow(
                 raise
             outage.wait(error)
         except CONNECTION_ERRORS as error:
-            outage.wait(f"{account} failed: {error}")
+            outage.wait(f"{account} failed: {cause_of(error)}")
         finally:
             disconnect(client)
 
@@ -75,10 +86,16 @@ def _described(folder: Folder) -> str:
 
 class Session:
     def __init__(
-        self, client: IMAPClient, options: Options, memory: Memory, outbox: Outbox, verdicts: Verdicts | None
+        self,
+        client: IMAPClient,
+        options: Options,
+        memory: Memory,
+        outbox: Outbox,
+        verdicts: Verdicts | None,
+        suspects: Suspects,
     ) -> None:
         self.folders = resolve_folders(client, options.folders)
-        self._options, self._memory, self._mailbox = options, memory, Mailbox(client)
+        self._options, self._memory, self._mailbox = options, memory, Mailbox(client, suspects)
         expect = verdicts.expect if verdicts else None
         self._arrivals = Arrivals(self._mailbox, memory, outbox, options.moves_only, expect)
         self._filer = Filer(self._mailbox, memory, self.folders, verdicts)
@@ -108,14 +125,15 @@ class Session:
 
     def step(self) -> bool:
         """Deals with what has happened. Returns whether more is to be done at once."""
-        began = time.time()
+        began, clock = time.time(), time.monotonic()
         self._look()
+        look_seconds = time.monotonic() - clock
         if self._to_learn:
             folders = [(folder, self._progress[folder.name]) for folder in self.folders]
             learn_existing(self._arrivals, folders, self._options.learn_limit)
             self._to_learn = False
         for folder in self.folders:
-            self._list_a_page(folder)
+            self._list(folder, LISTING_FACTOR * look_seconds)
         for folder in self.folders:
             self._read_new(folder, began)
         if any(progress.renumbered is not None for progress in self._progress.values()):
@@ -157,11 +175,15 @@ class Session:
             self._memory.save_progress(progress)
         return progress
 
-    def _list_a_page(self, folder: Folder) -> None:
+    def _list(self, folder: Folder, seconds: float) -> None:
+        """Lists at least one page."""
         progress = self._progress[folder.name]
         if progress.unlisted:
             listing = self._listings.pop(folder.name, None) or Listing(self._arrivals, folder, progress)
+            until = time.monotonic() + seconds
             listing.step()
+            while progress.unlisted and time.monotonic() < until:
+                listing.step()
             if progress.unlisted:
                 self._listings[folder.name] = listing
 

@@ -13,6 +13,8 @@ from imapclient import DELETED, IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, IMAPClientReadOnlyError
 
 from stream_nb.mail.parse import MAX_MAIL_BYTES
+from stream_nb.sources.live.imap.account import CONNECTION_ERRORS
+from stream_nb.sources.live.imap.suspects import STRIKES, Suspects
 from stream_nb.sources.live.outbox import BATCH_BYTES, BATCH_MAILS
 
 FILED = b"$StreamNBFiled"  # a keyword, which stays with a mail through every move
@@ -20,6 +22,8 @@ SEARCH_UIDS = 50_000  # the answer is one line, and imaplib reads at most a mill
 PAGE_UIDS = 500  # servers take a command of 8,000 bytes
 _NAMING_HEADERS = "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID DATE FROM SUBJECT)]<0.4096>"
 _TEMPORARY = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|THROTTLED)\]", re.IGNORECASE)
+
+_Fetched = dict[int, dict[bytes, Any]]
 
 
 class Status(NamedTuple):
@@ -50,8 +54,8 @@ class Entry(NamedTuple):
 class Mailbox:
     """One session. Reading opens a folder read-only and peeks, so it changes no flag."""
 
-    def __init__(self, client: IMAPClient) -> None:
-        self._client = client
+    def __init__(self, client: IMAPClient, suspects: Suspects) -> None:
+        self._client, self._suspects = client, suspects
         self._status: dict[str, Status] = {}
         self._selected: tuple[str, bool] | None = None
         self._takes_keywords = False
@@ -142,22 +146,34 @@ class Mailbox:
         self._takes_keywords = b"\\*" in answer.get(b"PERMANENTFLAGS", ())
         return status
 
-    def _fetch(self, folder: str, uids: list[int], items: list[str]) -> dict[int, dict[bytes, Any]]:
+    def _fetch(self, folder: str, uids: list[int], items: list[str]) -> _Fetched:
         """One damaged mail fails a whole FETCH, so a failure is halved until that mail stands alone."""
-        self._open(folder)
-        try:
-            return dict(self._client.fetch(uids, items))
-        except IMAPClientError as error:
-            if not is_refusal(error):
-                raise
-        self._selected = None  # opening the folder again drops the half of an answer that came
+        found = self._fetch_together(folder, uids, items)
+        if found is not None:
+            return found
         if len(uids) == 1:
             return {uids[0]: {}}
         half = len(uids) // 2
         return self._fetch(folder, uids[:half], items) | self._fetch(folder, uids[half:], items)
 
+    def _fetch_together(self, folder: str, uids: list[int], items: list[str]) -> _Fetched | None:
+        """None if the server refuses, or would probably hang up."""
+        requests = [(folder, uid, *items) for uid in uids]
+        if self._suspects.strikes(requests) >= (STRIKES if len(uids) == 1 else 1):
+            return None
+        self._open(folder)
+        try:
+            return dict(self._client.fetch(uids, items))
+        except CONNECTION_ERRORS as error:
+            if not is_refusal(error):
+                if not _TEMPORARY.search(str(error)):
+                    self._suspects.blame(requests)
+                raise
+        self._selected = None  # opening the folder again drops the half of an answer that came
+        return None
 
-def is_refusal(error: IMAPClientError) -> bool:
+
+def is_refusal(error: Exception) -> bool:
     """Whether the server said no to these mails, while the connection and the server itself are well."""
     return type(error) in (IMAPClientError, IMAPClientReadOnlyError) and not _TEMPORARY.search(str(error))
 
