@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from stream_nb.cli.fit import check_fit, known_features
@@ -55,14 +56,22 @@ def read_batches(
     entries = source.read(known_features(model, learning=order != "given"), order)
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
-    checked = not model.learned
+    trained, checked = model.learned > 0, set()
     with progress(doing, source.total if show and sys.stderr.isatty() else None, show) as advance:
         for chunk in _chunks(entries):
             examples = iter(prepare([e for e in chunk if isinstance(e, Message)], model.settings.preset))
             batch = [(e.origin, e.error if isinstance(e, Unusable) else next(examples)) for e in chunk]
-            checked = checked or check_fit(batch, model)
+            if trained:
+                # Each table has columns of its own, while all mail is alike.
+                for name, rows in groupby(batch, _table_name) if source.kind == "table" else [("", batch)]:
+                    if name not in checked and check_fit(list(rows), model):
+                        checked.add(name)
             yield batch
             advance(len(batch))
+
+
+def _table_name(row: tuple[str, object]) -> str:
+    return row[0].partition(", line ")[0]
 
 
 def _chunks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:

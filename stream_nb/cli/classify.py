@@ -52,11 +52,13 @@ def command(
 
 def _classify(source: "Source", path: Path, format: str, decision: "Decision", explain: int) -> None:
     from stream_nb.cli.batches import read_batches
+    from stream_nb.cli.fit import check_decision
     from stream_nb.cli.writers import CsvLines, error_fields, json_lines, located
     from stream_nb.model.file import load_model
     from stream_nb.stage.outputs import prediction_fields
 
     model = load_model(path)
+    check_decision(decision, model)
     encode = CsvLines(model.classes, explain > 0) if format == "csv" else json_lines
     output, position, failed = sys.stdout.buffer, 0, 0
     # On a terminal the predictions are their own progress.

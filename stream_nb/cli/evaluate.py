@@ -77,6 +77,7 @@ def command(
     from random import Random
 
     from stream_nb.cli.batches import Refusals, new_model, nothing_labelled, read_batches, require_labels
+    from stream_nb.cli.fit import check_classes, check_decision
     from stream_nb.cli.report import report_text
     from stream_nb.cli.trial import Trial
 
@@ -90,6 +91,8 @@ def command(
             save(list(trial.run(batch)))
         if not trial.evaluation.messages:
             raise nothing_labelled(source, trial.unlabelled)
+    check_classes(model)
+    check_decision(decision, model)
     report = {
         "v": REPORT_VERSION,
         "preset": model.settings.preset,

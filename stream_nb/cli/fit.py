@@ -1,9 +1,11 @@
 """Fits a source to the model that it is read for."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from stream_nb.errors import InputError, StreamNBError
+from stream_nb.model.decision import Decision
 from stream_nb.model.model import Model
 from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
 from stream_nb.sources.columns import listing
@@ -44,10 +46,34 @@ def check_fit(batch: Sequence[tuple[str, Example | InputError]], model: Model) -
     if own and not own & present:
         raise StreamNBError(
             f"the model has learned {listing(sorted(own))}, but {batch[0][0]} has {listing(sorted(given))}"
+            + "; if it is a table, give --table" * (_MAIL in given)
         )
     if absent := own - present:
-        log.warning("The model has features that the first messages lack: %s", listing(sorted(absent)))
+        log.warning(
+            "The model has features that the messages from %s lack: %s", batch[0][0], listing(sorted(absent))
+        )
     return True
+
+
+def check_decision(decision: Decision, model: Model) -> None:
+    """A cost or a band for a class that the model lacks does nothing. It may yet come, so this is no error."""
+    for option, named in (("--unsure", decision.unsure), ("--cost", decision.cost)):
+        if isinstance(named, Mapping) and (absent := sorted(named.keys() - set(model.classes))):
+            log.warning(
+                "%s has no effect for %s: the classes are %s", option, listing(absent), listing(model.classes)
+            )
+
+
+def check_classes(model: Model) -> None:
+    """Labels are exact, as on the stage, where `a` and `A` may be two letters. More often they are a slip."""
+    spellings: dict[str | float, list[str]] = {}
+    for label in model.classes:
+        key: str | float = label.casefold()
+        with suppress(ValueError):
+            key = float(label)
+        spellings.setdefault(key, []).append(label)
+    if alike := [" and ".join(labels) for labels in spellings.values() if len(labels) > 1]:
+        log.warning("These are separate classes, though only their spelling differs: %s", listing(alike))
 
 
 def _feature_names(example: Example, model: Model) -> list[str]:

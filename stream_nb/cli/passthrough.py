@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from typing import BinaryIO
 
+from stream_nb.cli.fit import check_decision
 from stream_nb.errors import InputError, SettingsError, StreamNBError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.mail.passthrough import with_verdict
@@ -58,6 +59,9 @@ def _verdict(raw: bytes, path: Path, decision: Decision, explain: int) -> dict[s
     model = load_model(path)
     if model.evidence.mail is None:
         raise StreamNBError(f"{path} has learned no mail")
+    check_decision(decision, model)
+    if not raw or raw.isspace():
+        raise InputError("it is empty", "empty")
     [example] = prepare([Message(raw)], model.settings.preset)
     if isinstance(example, InputError):
         raise example

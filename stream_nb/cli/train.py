@@ -38,6 +38,7 @@ def command(path: Path, source: "Source", skip_bad: bool, model_options: dict[st
       stream-nb train votes.csv --target party --model votes.nb
     """
     from stream_nb.cli.batches import new_model, require_labels
+    from stream_nb.cli.fit import check_classes
     from stream_nb.model.file import load_model, save_model
     from stream_nb.sources.columns import listing
 
@@ -47,6 +48,7 @@ def command(path: Path, source: "Source", skip_bad: bool, model_options: dict[st
         model.settings.check_options(**model_options)
         outcomes = _learn(model, source, skip_bad)
         save_model(model, path)
+    check_classes(model)
     counts = sorted(zip(model.classes, model.evidence.classes.messages, strict=True))
     log.info(
         "%s. %s now holds %s",

@@ -18,6 +18,7 @@ _MISSING_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?"
 WORD_SHARE = 0.1  # Among numbers, a smaller share of words is taken for mistakes.
 FEW = 10  # Up to this many distinct numbers may be codes, as in 2, 3, 4, 5more. More are measurements.
 MAX_QUOTED = 40  # How much of a cell a message shows.
+_REMEDY = "mend it, or train with --text COLUMN if it is no mistake"
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,11 @@ def column_reader(sample: Sequence[str], marks: str, expected: type | None, wher
             )
         return _read_text
     return _number_reader(marks, max(sorted(set(units.values())), key=list(units.values()).count, default=""))
+
+
+def type_read(reader: Reader) -> type | None:
+    """What a reader gives, if that is settled."""
+    return str if reader is _read_text else None if isinstance(reader, _FirstCellDecides) else float
 
 
 def _is_text(cells: Counter[str], words: Counter[str], units: set[str]) -> bool:
@@ -81,12 +87,10 @@ def _read_formatted(cell: str, marks: str, unit: str) -> float:
     if not found and readings(cell, ".,"):
         raise ValueError(f"{cell!r} does not have the column's decimal mark, {marks!r}")
     if not found:
-        raise ValueError(
-            f"{cell[:MAX_QUOTED]!r} is not a number; mend it, or give --text COLUMN if it is no mistake"
-        )
+        raise ValueError(f"{cell[:MAX_QUOTED]!r} is not a number; {_REMEDY}")
     value, written = found.pop()
     if written not in ("", unit):
-        raise ValueError(f"{cell!r} does not have the unit of the rest of the column")
+        raise ValueError(f"{cell!r} does not have the unit of the rest of the column; {_REMEDY}")
     return value
 
 

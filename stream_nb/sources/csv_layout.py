@@ -36,7 +36,7 @@ def read_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
         # Rows have been swallowed by now, so going on would lose them in silence.
         raise StreamNBError(
             f"{name}, line {line}: a cell opens with a quotation mark and does not end with one ({error}); "
-            'put the cell in quotes, and write a quotation mark inside it as ""'
+            'put the whole cell in quotes, with no space after them, and write a quotation mark inside it as ""'
         ) from None
 
 
@@ -84,4 +84,6 @@ def has_row_names(header: Row, rows: Sequence[Row]) -> bool:
     """Whether each row starts with a name that the header leaves out, as R's write.table does."""
     longer = [row.cells for row in rows if len(row.cells) == len(header.cells) + 1]
     distinct = len({cells[0] for cells in longer}) == len(longer)
-    return 2 * len(longer) > len(rows) and distinct and any(cells[-1] for cells in longer)
+    # Under a single name, longer rows are more often text with the separator in it.
+    enough = len(longer) == len(rows) if len(header.cells) == 1 else 2 * len(longer) > len(rows)
+    return enough and distinct and any(cells[-1] for cells in longer)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.model.schema import OTHERS
-from stream_nb.sources.cells import MISSING, Reader, column_reader
+from stream_nb.sources.cells import MISSING, Reader, column_reader, type_read
 from stream_nb.sources.columns import Names, TableOptions, require_column
 from stream_nb.sources.csv_layout import Row, find_delimiter, find_header, has_row_names, read_rows
 from stream_nb.sources.numbers import shown_mark, usual_marks
@@ -41,7 +41,9 @@ def read_csv(lines: Iterator[str], name: str, options: TableOptions, known: Know
         log.info("%s: the column names are taken from line %d", name, header.line)
     # Where files were joined, the header comes again.
     sample = [row for row in sample if row.cells != header.cells]
-    table = _Table(name, header, has_row_names(header, sample), options)
+    if row_names := has_row_names(header, sample):
+        log.info("%s: rows are one cell longer than the header; the first is left out as a row name", name)
+    table = _Table(name, header, row_names, options)
     table.choose_readers(sample, delimiter, known)
     yield from (table.entry(row) for row in chain(sample, rows) if row.cells != header.cells)
 
@@ -88,7 +90,7 @@ class _Table:
             feature = name if (spelled := features.find(name)) is None or spelled in present else spelled
             expected = str if n in text else known.get(feature, known.get(OTHERS))
             reader = column_reader(column, shown[n] or usual, expected, f"{self.name}, column {name}")
-            known.setdefault(feature, expected)
+            known[feature] = type_read(reader)
             self.readers.append((n, feature, reader))
 
     def _fits(self, cells: list[str]) -> bool:

@@ -19,16 +19,18 @@ def index_part(path: str, encoding: str) -> Part:
 
 
 def _read(index: str, encoding: str) -> Iterator[Entry]:
+    name = display_name(index)
     folder = "" if Path(index).parent == Path() else f"{Path(index).parent}{os.sep}"
     for number, line in enumerate(map(str.strip, read_lines(index, encoding)), 1):
         if not line or line.startswith("#"):
             continue
+        where = f"{name}, line {number}"
         if not (fields := _LINE.fullmatch(line)):
-            raise StreamNBError(f"{display_name(index)}, line {number}: expected a label and then a path")
+            raise StreamNBError(f"{where}: expected a label and then a path")
         label, path = fields[1].strip('" '), fields[2].strip('"').replace("\\", "/")
         path = path if path.startswith("/") else folder + path
         try:
             yield from read_mail_file(path, label, one_mail=True)
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else error
-            raise StreamNBError(f"{display_name(index)}, line {number}: {path}: {reason}") from error
+            raise StreamNBError(f"{where}: {path}: {reason} (a line is a label and then a file)") from error

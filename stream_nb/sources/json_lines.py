@@ -10,11 +10,14 @@ import msgspec
 
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.model.schema import OTHERS
+from stream_nb.model.values import as_category, is_number
 from stream_nb.sources.columns import Names, TableOptions, listing, require_column
 from stream_nb.sources.parts import Entry, Known, Unusable
 from stream_nb.stage.message import Message
 
-_STAGE_RECORDS = ({"id", "label", "by", "features"}, {"id", "label", "subject", "from", "text", "html"})
+# The two records of the input topic.
+_WRAPPED_FIELDS = {"id", "label", "by", "features"}
+_MAIL_FIELDS = {"id", "label", "subject", "from", "text", "html"}
 _REMEMBERED_NAMES = 4096
 _DECIMAL = re.compile(r"-?\d+(\.\d+)?")
 
@@ -70,11 +73,16 @@ def _warn_of_quoted_numbers(record: dict[str, Any], options: TableOptions, known
 
 def _message(record: dict[str, Any], options: TableOptions, origin: str) -> Message:
     target, id_field = options.target, options.id
-    wrapped = record.keys() <= _STAGE_RECORDS[0] and isinstance(record.get("features"), dict)
-    if wrapped or record.keys() <= _STAGE_RECORDS[1]:
+    others = record.keys() - {target, id_field}
+    wrapped = others <= _WRAPPED_FIELDS and isinstance(record.get("features"), dict)
+    if wrapped or record.keys() <= _MAIL_FIELDS:
         target, id_field = target or "label", id_field or "id"
     label, id = (_name(record.pop(field, None), field) if field else None for field in (target, id_field))
-    return Message(record["features"] if wrapped and "features" in record else record, id, label, origin)
+    features = record.get("features", record) if wrapped else record
+    for column in options.text:
+        if (key := Names(features).find(column)) and is_number(features[key]):
+            features[key] = as_category(features[key])
+    return Message(features, id, label, origin)
 
 
 def _name(value: object, field: str) -> str | None:

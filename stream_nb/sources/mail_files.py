@@ -3,7 +3,8 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import xxhash
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.sources import mbox
+from stream_nb.sources.columns import listing
 from stream_nb.sources.parts import Entry, Known, Part, Unusable
 from stream_nb.sources.streams import GZIP_MAGIC, STDIN, can_reread, display_name, open_bytes
 from stream_nb.stage.message import Message
@@ -25,15 +27,19 @@ _NOT_MAIL = re.compile(
     r"(thumbs\.db|desktop\.ini|table_of_contents|dovecot[-.].*|.*\.(msf|json|plist|sqlite|index))",
     re.IGNORECASE,
 )
-# Containers that would pass for a mail of meaningless bytes.
+# How the files open that would pass for one mail of meaningless bytes.
 _OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive; unpack it first",
-    b"!BDN": "an Outlook .pst file; convert it to mbox first",
-    b"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file; save the mail as .eml",
-    b"\xff\xfe": "UTF-16 text; save the mail as .eml, or as UTF-8",
-    b"\xfe\xff": "UTF-16 text; save the mail as .eml, or as UTF-8",
+    rb"PK\x03\x04": "a zip archive; unpack it first",
+    rb".{257}ustar(?:\x0000|  \x00)": "a tar archive; unpack it first",
+    rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|7z\xbc\xaf": "compressed, and not with gzip; unpack it first",
+    rb"!BDN": "an Outlook .pst file; convert it to mbox first",
+    rb"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file; save the mail as .eml",
+    rb"\xff\xfe|\xfe\xff": "UTF-16 text; save the mail as .eml, or as UTF-8",
+    rb"%PDF-|\x89PNG|\xff\xd8\xff": "a PDF or a picture",
+    rb"stream-nb model \d": "a model",
 }
-_OTHER_MAGIC = tuple(_OTHER_FORMATS)
+_OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % opening for opening in _OTHER_FORMATS), re.DOTALL)
+_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From |[\w-]+ ?:)")
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +49,11 @@ class _File(NamedTuple):
     one_mail: bool
 
 
-def mail_part(path: str, label: str | None) -> Part:
+def mail_part(path: str, label: str | None, rivals: Sequence[str] = ()) -> Part:
+    """`rivals` are the paths with other labels, which a folder that contains them leaves out."""
     if path == STDIN or not Path(path).is_dir():
-        return Part(path, label, lambda: _count(path), lambda *_: _read_stream(path, label))
-    files = list(_walk(path))
+        return Part(path, label, lambda: _count(path), lambda *_: _read_named(path, label))
+    files = _without(list(_walk(path)), path, rivals)
     if not files:
         log.warning("%s holds no mail", path)
 
@@ -58,6 +65,26 @@ def mail_part(path: str, label: str | None) -> Part:
         return _read_files(sorted(files, key=_name_hash) if scramble else files, label)
 
     return Part(path, label, count, read)
+
+
+def _without(files: list[_File], folder: str, rivals: Sequence[str]) -> list[_File]:
+    root = Path(folder).resolve()
+    resolved = (Path(rival).resolve() for rival in rivals)
+    inner = {Path(folder, rival.relative_to(root)) for rival in resolved if root in rival.parents}
+    if not inner:
+        return files
+    return [file for file in files if inner.isdisjoint((Path(file.path), *Path(file.path).parents))]
+
+
+def _read_named(path: str, label: str | None) -> Iterator[Entry]:
+    """A path that is no folder. It is mail unless its name or an option says otherwise, which is easily missed."""
+    for entry in _read_stream(path, label):
+        if isinstance(entry, Message) and isinstance(raw := entry.content, bytes) and not _HEADER.match(raw):
+            log.warning(
+                "%s has no header, but is read as one mail; a table needs --table, and an index --index",
+                entry.origin,
+            )
+        yield entry
 
 
 def _name_hash(file: _File) -> int:
@@ -81,7 +108,7 @@ def read_mail_file(path: str, label: str | None, one_mail: bool = False) -> Iter
         raw = os.read(descriptor, SMALL_FILE)
     finally:
         os.close(descriptor)
-    if len(raw) == SMALL_FILE or raw.startswith(GZIP_MAGIC) or _is_mbox(path, raw, one_mail):
+    if len(raw) in (0, SMALL_FILE) or raw.startswith(GZIP_MAGIC) or _is_mbox(path, raw, one_mail):
         return _read_stream(path, label, one_mail)
     return (_entry(raw, label, path),)
 
@@ -90,6 +117,9 @@ def _read_stream(path: str, label: str | None, one_mail: bool = False) -> Iterat
     name = display_name(path)
     with open_bytes(path) as file:
         start = file.read(SMALL_FILE)
+        if not (start or one_mail) and path.lower().endswith(_MBOX_NAMES):
+            log.warning("%s holds no mail", name)
+            return
         if not _is_mbox(path, start, one_mail):
             start += file.read(MAX_MAIL_BYTES)
         if not _is_mbox(path, start, one_mail):
@@ -114,8 +144,8 @@ def _entry(raw: bytes | None, label: str | None, origin: str) -> Entry:
         return Unusable(origin, InputError(f"the mail is larger than {MAX_MAIL_BYTES:,} bytes", "limit"))
     if not raw or raw.isspace():
         return Unusable(origin, InputError("the file is empty", "empty"))
-    if raw.startswith(_OTHER_MAGIC):
-        kind = next(kind for magic, kind in _OTHER_FORMATS.items() if raw.startswith(magic))
+    if other := _OTHER_FORMAT.match(raw):
+        kind = next(compress(_OTHER_FORMATS.values(), other.groups()))
         return Unusable(origin, InputError(f"the file is {kind}", "bad-record"))
     if raw.startswith(b"From ") and b"\n" not in raw and b"\r" in raw:
         return Unusable(
@@ -132,7 +162,9 @@ def _walk(folder: str) -> Iterator[_File]:
     """Each file below `folder` that may hold mail, in order of name."""
     boxes = [box for name in ("cur", "new") if (box := Path(folder, name)).is_dir()]
     if len(boxes) == 2 or (boxes and {e.name for e in _listing(folder)} <= {"cur", "new", "tmp"}):
-        # A Maildir's names begin with the time of delivery. Its other folders, such as .Junk, are not read.
+        if others := sorted(box.parent.name for box in Path(folder).glob("*/cur")):
+            log.info("%s: its other folders are read only if they are named: %s", folder, listing(others))
+        # A Maildir's names begin with the time of delivery.
         mails = sorted((e.name, e.path) for box in boxes for e in _listing(str(box)) if e.is_file())
         yield from (_File(path, True) for _, path in mails)
         return

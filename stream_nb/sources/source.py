@@ -97,7 +97,11 @@ def open_source(
     ]
     if not tables:
         unlabelled = [path for path, label in paths if label is None]
-        return Source("mail", [mail_part(path, label) for path, label in paths], unlabelled)
+        rivals = {
+            label: [path for path, other in paths if label and other not in (None, label) and path != STDIN]
+            for label in {label for _, label in paths}
+        }
+        return Source("mail", [mail_part(path, label, rivals[label]) for path, label in paths], unlabelled)
     if len(tables) < len(paths):
         raise SettingsError(f"{tables[0]} is a table, and cannot be read together with mail")
     if options.target and any(label for _, label in paths):

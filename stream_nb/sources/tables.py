@@ -47,6 +47,7 @@ def _read(path: str, options: TableOptions, known: Known) -> Iterator[Entry]:
                 read_json_lines if suffix(path) in JSON_SUFFIXES or _JSON_START.match(first) else read_csv
             )
             yield from reader(chain(repeat("\n", blank), [first], lines), display_name(path), options, known)
+            return
 
 
 def _normalised(line: str) -> str:

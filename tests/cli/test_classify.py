@@ -57,6 +57,18 @@ def test_a_missing_column_is_pointed_out(table_model):
     assert "lack: code" in run_cli("classify", "--table", "--model", table_model, input="size\n1\n").stderr
 
 
+def test_a_later_table_with_other_columns_is_refused_too(tmp_path, table_model):
+    (tmp_path / "a.csv").write_text("size,code\n1,1\n")
+    (tmp_path / "b.csv").write_text("height,kind\n1,1\n")
+    done = run_cli("classify", "a.csv", "b.csv", "--model", table_model, cwd=tmp_path, expect=1)
+    assert "b.csv, line 2 has height, kind" in done.stderr
+
+
+def test_a_cost_for_a_class_that_the_model_lacks_is_pointed_out(table_model):
+    done = run_cli("classify", "--table", "--cost", 9, "--model", table_model, input="size,code\n1,1\n")
+    assert "--cost has no effect for ham: the classes are a, b" in done.stderr
+
+
 def test_mail_is_not_classified_by_a_tables_model(mail, table_model):
     done = run_cli("classify", mail / "ham", "--model", table_model, expect=1)
     assert not done.stdout and "the model has learned code, size" in done.stderr

@@ -115,3 +115,8 @@ def test_the_documented_recipe_files_spam_and_loses_no_mail_when_the_filter_fail
     assert (deliver(FORGED + spam, mail_model), deliver(ham, mail_model)) == (0, 0)
     assert (delivered(junk), delivered(inbox)) == ([spam.rstrip()], [ham.rstrip()])
     assert (deliver(spam, "gone"), len(inbox)) == {"procmail": (0, 2), "maildrop": (os.EX_TEMPFAIL, 1)}[agent]
+
+
+def test_no_mail_gets_no_label(mail_model):
+    done = run_cli("classify", "--passthrough", "--model", mail_model)
+    assert done.stdout == "X-Stream-NB-Unsure: yes\nX-Stream-NB-Error: empty\n"

@@ -52,6 +52,12 @@ def test_a_bad_row_leaves_the_model_file_as_it_was_unless_it_is_to_be_skipped(tm
     assert "1 learned, 1 passed over" in run_cli(*arguments, "--skip-bad", input=rows).stderr
 
 
+def test_labels_that_differ_only_in_spelling_are_pointed_out(tmp_path):
+    rows = "x,y\n1,Spam\n1,spam \n1,ham\n1,1\n1,1.0\n"
+    done = run_cli("train", "-", "--target", "y", "--model", tmp_path / "m", input=rows)
+    assert "spelling differs: Spam and spam, 1 and 1.0\n" in done.stderr
+
+
 def test_an_unusable_mail_is_named_and_the_rest_is_learned(tmp_path, mail):
     (tmp_path / "empty.eml").touch()
     done = run_cli("train", "ham=empty.eml", f"spam={mail}/spam", "--model", "m", cwd=tmp_path)

@@ -1,6 +1,9 @@
+import bz2
 import gzip
 import io
+import lzma
 import mailbox
+import tarfile
 
 import pytest
 from hypothesis import given, settings
@@ -226,3 +229,40 @@ def test_a_source_that_makes_no_sense_is_refused_before_reading(
         write(tmp_path / name, b"x")
     with pytest.raises(error, match=cause):
         open_source(arguments)
+
+
+@pytest.mark.parametrize("format", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
+def test_an_archive_of_mail_is_not_taken_for_one_mail(tmp_path, format):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz", format=format) as archive:
+        archive.add(write(tmp_path / "box/1", MAILS[0]))
+    packed = [write(tmp_path / kind.__name__, kind.compress(as_mbox(MAILS))) for kind in (bz2, lzma)]
+    entries = list(open_source([str(tmp_path / "a.tar.gz"), *packed]).read())
+    assert ["unpack it first" in str(entry.error) for entry in entries] == [True] * 3
+
+
+def test_an_empty_mbox_holds_no_mail_and_no_error(tmp_path):
+    assert digests(write(tmp_path / "Trash.mbox", b"")) == digests(tmp_path) == []
+
+
+@pytest.mark.parametrize("content", [b"text,label\nSee: this,ham\n", b'{"text": "Hi"}\n', b"spam a.eml\n"])
+def test_a_table_or_an_index_that_is_read_as_mail_is_pointed_out(tmp_path, caplog, content):
+    digests(write(tmp_path / "mail", b"\xef\xbb\xbf " + MAILS[0]), write(tmp_path / "box", as_mbox(MAILS)))
+    assert not caplog.text
+    digests(write(tmp_path / "data.txt", content))
+    assert "data.txt has no header" in caplog.text
+
+
+@pytest.mark.parametrize("inner", ["Mail/Junk", "Mail/../Mail/Junk/", "./Mail/Junk/1"])
+def test_a_path_inside_a_folder_keeps_its_own_label(tmp_path, monkeypatch, inner):
+    monkeypatch.chdir(tmp_path)
+    for name, mail in zip(["Junk/1", "Junk.old", "Work/1"], MAILS, strict=True):
+        write(tmp_path / "Mail" / name, mail)
+    found = sorted((m.content, m.label) for m in open_source(["ham=./Mail/", f"spam={inner}"]))
+    assert found == list(zip(MAILS, ["spam", "ham", "ham"], strict=True))
+
+
+def test_a_maildir_names_the_folders_that_it_leaves_out(tmp_path, caplog):
+    caplog.set_level("INFO", "stream_nb")
+    for name in ["cur/1", "new/2", ".Junk/cur/3", "Work/cur/4"]:
+        write(tmp_path / name, MAILS[0])
+    assert len(digests(tmp_path)) == 2 and ".Junk, Work" in caplog.text

@@ -96,6 +96,18 @@ def test_a_second_table_takes_the_first_ones_spelling(tmp_path):
     assert [message.content for message in messages] == [{"pts": 1}, {"pts": 2}]
 
 
+def test_a_second_table_takes_the_first_ones_types(tmp_path):
+    (tmp_path / "a.csv").write_text("doors,size\nmany,1\n")
+    (tmp_path / "b.csv").write_text("doors,size\n2,\n2,big\n")
+    _, second, third = open_source([str(tmp_path / "a.csv"), str(tmp_path / "b.csv")]).read()
+    assert second.content == {"doors": "2", "size": None} and "'big' is not a number" in str(third)
+
+
+def test_the_start_of_a_text_is_not_taken_for_a_row_name(read):
+    entries = read("text\nhi\nWell, yes\nNo, thanks\n", known={"text": str})
+    assert [getattr(entry, "content", "bad") for entry in entries] == [{"text": "hi"}, "bad", "bad"]
+
+
 def test_names_that_differ_only_in_case_stay_apart(read):
     [message] = read("a,A,x1_1,x11\n1,2,3,4\n", known={"a": float, "x11": float})
     assert message.content == {"a": 1, "A": 2, "x1_1": 3, "x11": 4}
@@ -207,6 +219,15 @@ def test_json_lines_may_be_the_stages_own_records(read):
 def test_a_bad_json_line_keeps_its_place(read, line):
     first, bad, last = read(f'{{"y": "a"}}\n{line}\n{{"y": "b"}}\n', "t.jsonl", target="y")
     assert (first.label, last.label) == ("a", "b") and "t.jsonl, line 2" in str(bad)
+
+
+def test_wrapped_features_are_the_same_with_and_without_their_target(read):
+    lines = '{"features": {"x": 1}, "y": "a"}\n{"features": {"x": 1}}\n'
+    assert pairs(read(lines, "t.jsonl", target="y")) == [({"x": 1}, "a"), ({"x": 1}, None)]
+
+
+def test_json_numbers_become_text_on_request(read):
+    assert read('{"Zip": 2134, "x": 1}\n', "t.jsonl", text=("zip",))[0].content == {"Zip": "2134", "x": 1}
 
 
 def test_json_numbers_in_quotes_stay_text_with_a_warning(read, caplog):
