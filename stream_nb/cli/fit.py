@@ -50,7 +50,9 @@ def check_fit(batch: Sequence[tuple[str, Example | InputError]], model: Model) -
         )
     if absent := own - present:
         log.warning(
-            "The model has features that the messages from %s lack: %s", batch[0][0], listing(sorted(absent))
+            "%s: the model has features that the first messages lack: %s",
+            batch[0][0],
+            listing(sorted(absent)),
         )
     return True
 

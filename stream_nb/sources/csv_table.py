@@ -21,6 +21,7 @@ SAMPLE_ROWS = 2000
 SAMPLE_CHARACTERS = 4 << 20
 MAX_COLUMNS = 100_000  # Ten times what a model takes, as a schema may ignore most.
 _UNNAMED = re.compile(r"|Unnamed: \d+")  # pandas gives row names this name when it saves a table again.
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -45,7 +46,12 @@ def read_csv(lines: Iterator[str], name: str, options: TableOptions, known: Know
         log.info("%s: rows are one cell longer than the header; the first is left out as a row name", name)
     table = _Table(name, header, row_names, options)
     table.choose_readers(sample, delimiter, known)
-    yield from (table.entry(row) for row in chain(sample, rows) if row.cells != header.cells)
+    row = header
+    for row in chain(sample, rows):
+        if row.cells != header.cells:
+            yield table.entry(row)
+    if row is not header and _TOTAL.fullmatch(next(filter(None, row.cells))):
+        log.warning("%s, line %d was read as a record; if it is a row of totals, remove it", name, row.line)
 
 
 def _sample(items: Iterable[T], size: Callable[[T], int]) -> list[T]:

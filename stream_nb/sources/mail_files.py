@@ -30,7 +30,7 @@ _NOT_MAIL = re.compile(
 # How the files open that would pass for one mail of meaningless bytes.
 _OTHER_FORMATS = {
     rb"PK\x03\x04": "a zip archive; unpack it first",
-    rb".{257}ustar(?:\x0000|  \x00)": "a tar archive; unpack it first",
+    rb"[^\n]{257}ustar(?:\x0000|  \x00)": "a tar archive; unpack it first",
     rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd|7z\xbc\xaf": "compressed, and not with gzip; unpack it first",
     rb"!BDN": "an Outlook .pst file; convert it to mbox first",
     rb"\xd0\xcf\x11\xe0": "an Outlook .msg or Office file; save the mail as .eml",
@@ -38,7 +38,7 @@ _OTHER_FORMATS = {
     rb"%PDF-|\x89PNG|\xff\xd8\xff": "a PDF or a picture",
     rb"stream-nb model \d": "a model",
 }
-_OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % opening for opening in _OTHER_FORMATS), re.DOTALL)
+_OTHER_FORMAT = re.compile(b"|".join(b"(%s)" % opening for opening in _OTHER_FORMATS))
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From |[\w-]+ ?:)")
 
 log = logging.getLogger(__name__)

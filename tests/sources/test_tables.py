@@ -108,6 +108,12 @@ def test_the_start_of_a_text_is_not_taken_for_a_row_name(read):
     assert [getattr(entry, "content", "bad") for entry in entries] == [{"text": "hi"}, "bad", "bad"]
 
 
+def test_a_last_row_of_totals_is_pointed_out(read, caplog):
+    assert len(read("name,x,y\nTotal,1,0\nb,2,1\n", target="y")) == 2 and not caplog.text
+    read("name,x,y\na,1,1\nb,2,1\nTotal,3,2\n", target="y")
+    assert "line 4 was read as a record" in caplog.text
+
+
 def test_names_that_differ_only_in_case_stay_apart(read):
     [message] = read("a,A,x1_1,x11\n1,2,3,4\n", known={"a": float, "x11": float})
     assert message.content == {"a": 1, "A": 2, "x1_1": 3, "x11": 4}
