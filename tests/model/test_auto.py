@@ -145,3 +145,9 @@ def test_repeats_in_a_list_of_tokens_count():
         return {"tokens": rng.choices("abc", [2 + c, 2, 3 - c], k=40)}
 
     assert lead_over_textbook(make, 2) > -0.01
+
+
+def test_a_code_learned_as_a_string_is_recognised_as_a_number():
+    model = trained([({"doors": "2"}, "small"), ({"doors": "5more"}, "large")] * 5)
+    assert model.predict_proba_one({"doors": 2}) == model.predict_proba_one({"doors": "2"})
+    assert [name for name, _ in model.explain({"doors": 2})] == ["doors=2"]

@@ -23,6 +23,7 @@ _A_NUMBER = {"": 1.0}
 
 class Categories(Lifts):
     capacity = MAX_CATEGORIES
+    separator = "="
 
 
 class Text(NamedTuple):
@@ -64,6 +65,8 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         return Text({as_category(value): 1.0}, words)
 
     def update(self, value: Text, c: int) -> None:
+        judge, bag = self._judge(value)
+        judge.test(bag, c, 1.0)
         self.categories.update(value.category, c)
         self.words.update(value.words, c)
         if value.number is not None:
@@ -74,21 +77,23 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         self.words.revert(value.words, c, weight)
         if value.number is not None:
             self.numbers.revert(value.number, c, weight)
+        judge, bag = self._judge(value)
+        judge.test(bag, c, -weight)
 
     def log_terms(self, value: Text) -> Sequence[float]:
-        if value.number is None and not self._is_category(value):
-            return self.words.log_terms(value.words)
-        terms = self.categories.log_terms(value.category)
+        value = self._respelled(value)
+        judge, bag = self._judge(value)
+        terms = judge.log_terms(bag)
         if value.number is None:
             return terms
         return list(map(operator.add, terms, self.numbers.log_terms(value.number)))
 
     def evidence(self, name: str, value: Text) -> Iterable[tuple[str, Sequence[float]]]:
+        value = self._respelled(value)
         if value.number is not None:
             return super().evidence(name, value)
-        if self._is_category(value):
-            return [(f"{name}={category}", self.log_terms(value)) for category in value.category]
-        return self.words.evidence(name, value.words)
+        judge, bag = self._judge(value)
+        return judge.evidence(name, bag)
 
     def chosen(self) -> str:
         strings = "categorical" if self._repeats() else "text"
@@ -105,5 +110,18 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         seen = self.categories.vocabulary
         return bool(seen.of) and seen.total >= _REPEATS * len(seen.of)
 
-    def _is_category(self, value: Text) -> bool:
-        return self._repeats() and not self.categories.vocabulary.of.keys().isdisjoint(value.category)
+    def _respelled(self, value: Text) -> Text:
+        """The number 2 is scored as "2" where that was learned: JSON and CSV often disagree on a code's type."""
+        if (
+            value.number is not None
+            and (spelled := as_category(value.number)) in self.categories.vocabulary.of
+        ):
+            return self.parse(spelled)
+        return value
+
+    def _judge(self, value: Text) -> tuple[Lifts, Bag]:
+        """Which part speaks for a value, and in what form it takes it."""
+        known = not self.categories.vocabulary.of.keys().isdisjoint(value.category)
+        if value.number is not None or (known and self._repeats()):
+            return self.categories, value.category
+        return self.words, value.words

@@ -1,7 +1,7 @@
 """Categories or tokens under the auto preset, believed as far as they have foretold the class."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 from stream_nb.model.likelihoods.counting import Counting
@@ -29,22 +29,14 @@ def lifts(counts: Sequence[float], totals: Sequence[float], smoothing: float) ->
 class Lifts(Counting, kw_only=True):
     """A key that is unknown, or that every record has, favours no class.
 
-    Each record first tests the lifts of its keys. Those of noise, such as the parts of a timestamp, promise
-    much and deliver nothing, and the feature's log terms are scaled down by that ratio.
+    Records `test` the lifts before they are counted. Those of noise, such as the parts of a timestamp,
+    promise much and deliver nothing, and the feature's log terms are scaled down by that ratio.
     """
 
     promised: float = 0.0
     """By how much the true classes' lifts would have led the average, had the lifts been right."""
     delivered: float = 0.0
     """By how much they did."""
-
-    def update(self, value: Bag, c: int) -> None:
-        self._test(value, c, 1.0)
-        super().update(value, c)
-
-    def revert(self, value: Bag, c: int, weight: float) -> None:
-        super().revert(value, c, weight)
-        self._test(value, c, -weight)
 
     def merge(self, other: Self, positions: Sequence[int]) -> None:
         self.promised += other.promised
@@ -57,29 +49,32 @@ class Lifts(Counting, kw_only=True):
         super().fade(factor)
 
     def log_terms(self, value: Bag) -> Sequence[float]:
-        totals, trust = [own.total for own in self.stats], self._trust()
+        totals = [own.total for own in self.stats]
+        trust = min(max((self.delivered + _CREDIT) / (max(self.promised, 0.0) + _CREDIT), 0.0), 1.0)
         terms = [0.0] * len(totals)
-        for key, count in self.known(value).items():
-            each = zip(terms, self._lifts(key, totals), strict=True)
-            terms = [term + trust * count * math.log(lift) for term, lift in each]
+        for count, each in self._lifts(value, totals):
+            for c, lift in enumerate(each):
+                terms[c] += trust * count * math.log(lift)
         return terms
 
-    def _trust(self) -> float:
-        return min(max((self.delivered + _CREDIT) / (max(self.promised, 0.0) + _CREDIT), 0.0), 1.0)
-
-    def _lifts(self, key: str, totals: Sequence[float]) -> list[float]:
-        return lifts([own.of.get(key, 0.0) for own in self.stats], totals, self.alpha)
-
-    def _test(self, value: Bag, c: int, weight: float) -> None:
+    def test(self, value: Bag, c: int, weight: float) -> None:
+        """Score the lifts on a record that is not counted. A negative weight takes the result out."""
         totals = [own.total for own in self.stats]
         if not (everything := math.fsum(totals)):
             return
-        for key, count in self.known(value).items():
-            each = self._lifts(key, totals)
-            first = second = 0.0
+        promised = delivered = 0.0
+        for count, each in self._lifts(value, totals):
+            mean = square = 0.0
             for lift, total in zip(each, totals):  # noqa: B905
-                first += lift * total
-                second += lift * lift * total
-            mean = first / everything
-            self.delivered += weight * round(count * (each[c] - mean) * _GRAIN) / _GRAIN
-            self.promised += weight * round(count * (second / everything - mean * mean) * _GRAIN) / _GRAIN
+                mean += (part := lift * total / everything)
+                square += lift * part
+            delivered += count * (each[c] - mean)
+            promised += count * (square - mean * mean)
+        self.delivered += weight * round(delivered * _GRAIN) / _GRAIN
+        self.promised += weight * round(promised * _GRAIN) / _GRAIN
+
+    def _lifts(self, value: Bag, totals: Sequence[float]) -> Iterator[tuple[float, list[float]]]:
+        """The count and the lifts of each known key."""
+        for key, count in value.items():
+            if key in self.vocabulary.of:
+                yield count, lifts([own.of.get(key, 0.0) for own in self.stats], totals, self.alpha)
