@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.kafka_options import kafka_options
-from stream_nb.cli.options import DURATION
+from stream_nb.cli.options import DURATION, FILE
 from stream_nb.cli.worker_options import partitions_option, replication_option
 from stream_nb.errors import BrokerError, SettingsError
 from stream_nb.text import printable
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.group("model")
 def command() -> None:
@@ -33,8 +31,8 @@ def command() -> None:
 
 
 @command.command("inspect")
-@click.argument("file", type=_FILE, required=False)
-@click.option("--model", "model_file", type=_FILE, help="The same as FILE.")
+@click.argument("file", type=FILE, required=False)
+@click.option("--model", "model_file", type=FILE, help="The same as FILE.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @kafka_options
 def inspect(
@@ -56,7 +54,7 @@ def inspect(
 
 
 @command.command("export")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @click.option("--at", "version", type=click.IntRange(min=0), metavar="VERSION", help="An earlier version.")
 @kafka_options
 def export(file: Path, version: int | None, connection: "Connection", topics: "Topics") -> None:
@@ -74,7 +72,7 @@ def export(file: Path, version: int | None, connection: "Connection", topics: "T
 
 
 @command.command("import")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=FILE)
 @partitions_option
 @replication_option
 @kafka_options
@@ -158,7 +156,9 @@ def _lines(model: dict[str, Any]) -> Iterator[str]:
     yield f"Classes: {_pairs(model['classes']) or 'none yet'}"
     if model["mail"]:
         yield from ("", "Mail")
-        yield from (f"  {name}: {_value(value)}" for name, value in model["mail"].items())
+        for name, value in model["mail"].items():
+            by_class = dict(zip(model["classes"], value, strict=True)) if isinstance(value, list) else value
+            yield f"  {name}: {_pairs(by_class) if isinstance(by_class, dict) else by_class}"
     for name, feature in model["features"].items():
         yield from ("", f"{name}: {feature['likelihood']}")
         yield from (f"  {label}: {_pairs(figures)}" for label, figures in feature["classes"].items())

@@ -49,7 +49,11 @@ class Reporter:
         self._latencies += [now - record.timestamp for record in scored.consumed if record.topic == topic]
 
     def failed(self, error: Exception) -> None:
-        self._failures.append((time.monotonic(), str(error)))
+        """A long outage is logged once, not at every attempt."""
+        now, cause = time.monotonic(), str(error)
+        if not any(cause == earlier and now - when < STALL_SECONDS for when, earlier in self._failures):
+            log.warning("Reconnecting, to resume from the committed offsets: %s", cause)
+        self._failures.append((now, cause))
 
     def alert(self, alert: str, message: str) -> None:
         log.warning("%s", message)

@@ -126,7 +126,6 @@ class Worker:
         except (BrokerError, KafkaError) as error:
             if refusal := _refusal(error):
                 raise BrokerError(f"Kafka's ACLs do not allow this worker's work ({refusal})") from error
-            log.warning("Reconnecting, to resume from the committed offsets: %s", error)
             parts.reporter.failed(error)
             parts.replica.close()
             parts.reporter.close()
