@@ -107,9 +107,19 @@ def restore_after_a_trim(rig):
 
 
 def restart_a_broker(rig):
+    """A lone Kafka 4.4 can record a commit that meets its shutdown, and write none of its markers.
+
+    No client can defend against that (docs/kafka.md). So the workers lose a lone broker a moment before
+    it stops, with their transactions open. In a cluster they go on committing.
+    """
     broker = rig.chance.choice(rig.brokers)
+    if len(rig.brokers) == 1:
+        broker.relay.refusing = True
+        broker.relay.cut()
+        time.sleep(0.5)
     broker.stop()
     broker.start()
+    broker.relay.mend()
 
 
 def kill_a_broker(rig):
