@@ -125,7 +125,7 @@ def old_age(size, total, half_life):
 def classes(size, count):
     """Labels are dealt in turn, so that every mail is a surprise and is counted: the dearest case."""
     xs = extract(read(size)[0])
-    before, model = megabytes(), NaiveBayes(preset="mail")
+    model = NaiveBayes(preset="mail")
     times = [time.process_time()]
     model.learn_many(xs, [f"class {at % count}" for at in range(len(xs))])
     times.append(time.process_time())
@@ -138,7 +138,7 @@ def classes(size, count):
         "rows": f"{rows:,}",
         "learn µs": learn,
         "score µs": score,
-        "added MB": round(megabytes() - before),
+        "peak MB": round(megabytes()),
     }
 
 

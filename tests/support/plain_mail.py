@@ -105,7 +105,7 @@ class PlainModel:
             return slope / math.sqrt(self.squares[name])
 
         for f in range(len(self.weights)):
-            slope = max(-2, min(2, sum(errors[c] * lags[c].get(f, 0) for c in lags)))
-            self.weights[f] = max(0.02, self.weights[f] * (1 + 0.16 * step(f, slope, 1.5)))
+            slope = max(-4, min(4, sum(errors[c] * lags[c].get(f, 0) for c in lags)))
+            self.weights[f] = max(0.02, self.weights[f] * (1 + 0.45 * step(f, slope, 1.5)))
         for c, error in errors.items():
-            self.biases[c] += 0.4 * step(c, error, 11)
+            self.biases[c] += 0.6 * step(c, error, 11)

@@ -24,10 +24,12 @@ _FIRST_WEIGHTS = {
     Field.SIZE: 0.8,
     Field.HEADER_SPELLING: 1.2,
 }
-_WEIGHT_RATE = 0.16  # A step is at most this part of the weight, which so stays positive.
+# A step is at most this part of the weight, which so stays positive. A third of this is a little better
+# on clean labels, but takes too long to lower its confidence when some labels are wrong.
+_WEIGHT_RATE = 0.45
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.02, 100.0  # From within these a weight can come back.
-_MAX_SLOPE = 2.0  # So that one wrong label cannot discredit a field.
-_BIAS_RATE = 0.4
+_MAX_SLOPE = 4.0  # So that one wrong label cannot discredit a field.
+_BIAS_RATE = 0.6
 # Where the sums of squared slopes start, so that the first few mails take small steps.
 _FIRST_FIELD_SQUARES, _FIRST_BIAS_SQUARES = 1.5, 11.0
 _MEMORY = 2000  # Those sums fade over this many errors, so that an old model still adapts.
