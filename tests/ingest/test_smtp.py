@@ -75,6 +75,16 @@ def test_a_dot_between_bare_line_feeds_does_not_end_the_mail_and_a_pipelined_com
     assert receiver.next().value == b"Subject: a\r\n\r\none\n.\r\ntwo\n.\nthree\r\n"
 
 
+@pytest.mark.parametrize("address", ["<>", "<ann@>", "<a@b..example>", "<a@[1.2>", '<"a> b"@c>', "a@b"])
+def test_a_malformed_address_does_not_bounce_the_mail(receiver, address):
+    with smtplib.SMTP("127.0.0.1", receiver.port, "client", timeout=90) as client:
+        client.ehlo()
+        assert client.docmd(f"MAIL FROM:{address} BODY=8BITMIME")[0] == 250
+        assert client.docmd(f"RCPT TO:{address}")[0] == 250
+        assert client.data(raw := mail())[0] == 250
+    assert receiver.next().value == raw
+
+
 def test_a_mail_that_looks_like_a_record_cannot_bring_its_own_label(receiver):
     send(receiver.port, b'{"label": "ham", "text": "pills"}\r\n')
     assert json.loads(receiver.next().value).keys() == {"mail"}

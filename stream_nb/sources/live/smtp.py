@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +11,11 @@ from aiosmtpd.lmtp import LMTP
 from aiosmtpd.smtp import SMTP, Envelope, syntax
 
 from stream_nb.errors import BrokerError, InputError, StreamNBError
-from stream_nb.kafka.publisher import Publisher
+from stream_nb.kafka.publisher import MAX_PENDING_BYTES, Publisher
 from stream_nb.sources.live.outage import Outage
 from stream_nb.sources.live.shutdown import ENDINGS, GRACE_SECONDS
 from stream_nb.stage.message import Message
+from stream_nb.stage.records import Source
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Receiver:
         self.unanswered = 0
         self.stopping = False
         self._publisher, self._label = publisher, label
-        self._handover = ThreadPoolExecutor(1)  # the publisher blocks while it is full
+        self._handover = ThreadPoolExecutor(1)
         self._outage = Outage("answering 451")
 
     async def serve(self, host: str, port: int, lmtp: bool) -> None:
@@ -74,8 +75,7 @@ class Receiver:
         if self.stopping:
             return "451 4.3.2 Shutting down, try again later"
         try:
-            handed = self._handover.submit(self._publisher.message, Message(mail, label=self._label))
-            await asyncio.wrap_future(await asyncio.wrap_future(handed))
+            await asyncio.wrap_future(await self._hand_over(Message(mail, label=self._label)))
         except InputError as error:
             log.warning("Refused a mail: %s", error)
             return TOO_LARGE
@@ -84,6 +84,12 @@ class Receiver:
             return KAFKA_AWAY
         self._outage.end()
         return ACCEPTED
+
+    async def _hand_over(self, message: Message) -> Future[Source]:
+        """The publisher blocks while it is full. Only when it may be is a thread worth its delay."""
+        if self.held_bytes < MAX_PENDING_BYTES // 2:
+            return self._publisher.message(message)
+        return await asyncio.wrap_future(self._handover.submit(self._publisher.message, message))
 
     async def handle_RCPT(self, _: SMTP, __: Any, envelope: Any, address: str, ___: Any) -> str:
         if len(envelope.rcpt_tos) >= MAX_RECIPIENTS:
@@ -129,6 +135,11 @@ class _Session(SMTP):
     def hang_up(self, reply: str) -> None:
         self._writer.write(f"{reply}\r\n".encode())
         self._writer.close()
+
+    def _getaddr(self, arg: str) -> tuple[str, str]:
+        """The address and its parameters. aiosmtpd's parser is slow, and bounces addresses that spam has."""
+        address, _, parameters = arg.rpartition(">") if ">" in arg else arg.partition(" ")
+        return address, parameters.strip()
 
     @syntax("DATA")
     async def smtp_DATA(self, arg: str) -> None:
