@@ -1,8 +1,9 @@
 import pytest
 import trustme
+from imapclient.exceptions import IMAPClientError
 
 from stream_nb.kafka.broker import free_port
-from stream_nb.sources.live.imap.account import Refused, Unreachable
+from stream_nb.sources.live.imap.account import Refused, Unreachable, cause_of
 from tests.support.account import account_of
 from tests.support.dovecot import PASSWORD, Dovecot
 from tests.support.ingest import mail, source
@@ -53,6 +54,16 @@ def test_each_wrong_setting_has_its_own_message(user, tmp_path):
     ]:
         with pytest.raises(error, match=message):
             account_of(user, **changes).connect()
+
+
+def test_an_answer_that_is_not_imap_is_not_quoted(user):
+    """A wrong length makes the client read a piece of a mail as an answer, as this line does."""
+    client = account_of(user).connect()
+    client._imap.readline = lambda: b"Dear Ann, the code is 1234\r\n"
+    with pytest.raises(IMAPClientError, match="1234") as failure:
+        client.noop()
+    client.shutdown()
+    assert cause_of(failure.value) == "its answer is not valid IMAP"
 
 
 def test_a_server_without_starttls_is_sent_no_password(dovecot_with):

@@ -85,6 +85,13 @@ def test_a_file_that_is_no_mail_is_named_once_and_holds_up_nothing(followed, cap
     assert [empty.name in line or broken.name in line for line in caplog.messages] == [True, True]
 
 
+def test_a_stray_mbox_does_not_stop_the_source(followed):
+    separator = b"From ann@example.org Mon Jan  1 00:00:00 2024\n"
+    (followed.path / "cur" / "saved.mbox").write_bytes(b"\n".join([separator + b"Subject: a\n\ntext\n"] * 2))
+    assert len(followed.start().published()) == 2
+    assert followed.start().published() == []
+
+
 def test_deleted_mail_is_forgotten(followed, monkeypatch):
     monkeypatch.setattr(maildir, "FORGET_SECONDS", -1)
     gone, _ = deliver(followed.path, mail()), deliver(followed.path, mail())

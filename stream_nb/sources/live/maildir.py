@@ -102,17 +102,18 @@ class MaildirFollower:
 
     def _publish(self, name: bytes, path: str) -> None:
         try:
-            (entry,) = read_mail_file(path, self._label, one_mail=True)
+            entries = list(read_mail_file(path, self._label, one_mail=True))  # several only in a stray mbox
         except FileNotFoundError:
             return  # renamed since the listing; the next one has it
         except (OSError, StreamNBError) as error:
             pass_over(path, f"{getattr(error, 'strerror', error)}; trying again within an hour")
             self._unreadable.add(name)
             return
-        if isinstance(entry, Unusable):
-            pass_over(*entry)
-        else:
-            self._outbox.classify(entry)
+        for entry in entries:
+            if isinstance(entry, Unusable):
+                pass_over(*entry)
+            else:
+                self._outbox.classify(entry)
         self._db.execute("INSERT INTO published (name) VALUES (?)", (name,))
 
     def _tidy(self) -> None:

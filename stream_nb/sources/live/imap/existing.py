@@ -49,7 +49,7 @@ class Listing:
 
     def _is_news(self, entry: Entry) -> bool:
         """If it is not, it is noted here."""
-        if self._memory.at(entry):
+        if self._memory.at(entry.folder, entry.uid):
             return False
         since = self._progress.renumbered
         if since is not None:
@@ -106,13 +106,13 @@ def _lessons(arrivals: Arrivals, folder: Folder, uids: Sequence[int]) -> Iterato
         if not raw:
             pass_over(str(entry), "it is too large, or the server does not hand it out")
             continue
-        copy = arrivals.memory.at(entry)
+        copy = arrivals.memory.at(entry.folder, entry.uid)
         if folder.name == INBOX or not (is_own_verdict(folder, entry, raw) or (copy and copy.filed)):
             yield (bisect_left(uids, entry.uid) + 0.5) / len(uids), entry, raw
 
 
 def _note(arrivals: Arrivals, entry: Entry) -> None:
-    if entry.fingerprint and not entry.has(DELETED) and not arrivals.memory.at(entry):
+    if entry.fingerprint and not entry.has(DELETED) and not arrivals.memory.at(entry.folder, entry.uid):
         copy = Copy.of(entry)
         copy.filed = entry.has(FILED)
         arrivals.memory.save(copy)

@@ -69,7 +69,7 @@ def _undecoded(client: IMAPClient) -> Iterator[None]:
 
 def _decoded(name: bytes | str) -> str | None:
     try:
-        return imap_utf7.decode(name)
+        return str(imap_utf7.decode(name))
     except UnicodeError:
         return None
 

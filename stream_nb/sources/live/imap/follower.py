@@ -191,8 +191,8 @@ class Session:
         """What was committed before a crash is known by its UID, so the position can be saved at the end."""
         progress = self._progress[folder.name]
         uids = self._mailbox.uids(folder.name, progress.next_uid, self._status[folder.name].next_uid)
-        entries = (entry for entry in self._mailbox.entries(folder.name, uids) if not self._memory.at(entry))
-        self._arrivals.take(folder, entries, progress.looked)
+        unknown = [uid for uid in uids if not self._memory.at(folder.name, uid)]
+        self._arrivals.take(folder, self._mailbox.entries(folder.name, unknown), progress.looked)
         if uids or began - (progress.looked or 0.0) > NOTE_LOOK_SECONDS:
             progress.next_uid, progress.looked = uids[-1] + 1 if uids else progress.next_uid, began
             with self._memory.db:

@@ -87,8 +87,8 @@ class Memory:
         values = tuple(vars(copy).values())
         copy.id = self.db.execute(f"REPLACE INTO copies VALUES (?{', ?' * 10})", values).lastrowid
 
-    def at(self, entry: Entry) -> Copy | None:
-        return next(iter(self._copies("folder = ? AND uid = ?", entry.folder, entry.uid)), None)
+    def at(self, folder: str, uid: int) -> Copy | None:
+        return next(iter(self._copies("folder = ? AND uid = ?", folder, uid)), None)
 
     def history(self, fingerprint: bytes, digest: str | None = None) -> list[Copy]:
         """A mail's latest copies, the last first. A digest tells apart mails with one fingerprint."""
