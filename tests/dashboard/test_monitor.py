@@ -8,14 +8,11 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from stream_nb.errors import BrokerError
-from stream_nb.kafka.broker import LocalBroker
 from stream_nb.kafka.connection import Connection
 from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.sampling import MAX_LOOKUP_BYTES, Lookup, Sampler
 from stream_nb.kafka.topics import Topics, ensure_topics
 from stream_nb.stage.records import Source
-from tests.support.brokers import no_broker
 from tests.support.browser import chromium, open_page
 from tests.support.dashboard import fetch, in_terminal, lessons, mail, prediction, running, web_monitor
 from tests.support.kafka import produce, wait_for, worker
@@ -59,25 +56,19 @@ def test_a_stream_is_seen_and_corrected_in_every_view(bootstrap, connection, nam
     assert monitor.returncode == 0
 
 
-def test_the_monitor_says_that_kafka_is_away_and_goes_on_when_it_is_back(tmp_path):
-    broker, topics = LocalBroker(tmp_path), Topics()
-    try:
-        broker.start()
-    except BrokerError as error:
-        no_broker(error)
-    try:
-        ensure_topics(Connection(broker.bootstrap), topics, partitions=1)
-        with web_monitor(broker.bootstrap, topics.name) as monitor:
-            broker.stop()
-            wait_for(lambda: "stream_nb_kafka_up 0.0" in fetch(monitor.url + "metrics")[1])
-            assert broker.bootstrap in fetch(monitor.url + "health")[1]
-            broker.start()
-            wait_for(lambda: "stream_nb_kafka_up 1.0" in fetch(monitor.url + "metrics")[1])
-            produce(broker.bootstrap, topics.predictions, [prediction(7).value])
-            (row,) = wait_for(lambda: json.loads(fetch(monitor.url + "api/state")[1])["recent"])
-            assert row["id"] == "m7"
-    finally:
-        broker.stop()
+def test_the_monitor_says_that_kafka_is_away_and_goes_on_when_it_is_back(relayed, name):
+    relay, topics = relayed.relay, Topics(name)
+    ensure_topics(Connection(relayed.bootstrap), topics, partitions=1)
+    with web_monitor(relay.address, name) as monitor:
+        relay.refusing = True
+        relay.cut()
+        wait_for(lambda: "stream_nb_kafka_up 0.0" in fetch(monitor.url + "metrics")[1])
+        assert relay.address in fetch(monitor.url + "health")[1]
+        relay.mend()
+        wait_for(lambda: "stream_nb_kafka_up 1.0" in fetch(monitor.url + "metrics")[1])
+        produce(relayed.bootstrap, topics.predictions, [prediction(7).value])
+        (row,) = wait_for(lambda: json.loads(fetch(monitor.url + "api/state")[1])["recent"])
+        assert row["id"] == "m7"
 
 
 def test_a_round_reads_only_the_newest_of_a_fast_topic(bootstrap, connection, topics):
