@@ -52,7 +52,9 @@ def _hanging(admin: KafkaAdminClient, partitions: list[TopicPartition], servers:
             if offset >= 0 and age > HANGING_SECONDS:
                 problems.append(
                     f"A transaction has blocked partition {partition.partition} of {partition.topic} for {age:.0f} s."
-                    f" If its producer is gone, run: kafka-transactions.sh --bootstrap-server {servers} abort"
+                    " If it stays, stop the workers and abort it in every partition that `kafka-transactions.sh"
+                    " find-hanging` lists, __consumer_offsets included. For this one:"
+                    f" kafka-transactions.sh --bootstrap-server {servers} abort"
                     f" --topic {partition.topic} --partition {partition.partition} --start-offset {offset}"
                 )
     return problems

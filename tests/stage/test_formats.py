@@ -2,14 +2,20 @@
 
 import base64
 import json
+import random
 import shutil
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from stream_nb.errors import StreamNBError
 from stream_nb.kafka.worker.state_dir import StateDirectory
+from stream_nb.model.hashed.tokens import HashedTokens
+from stream_nb.model.ledger import Lesson
+from stream_nb.model.model import Model
+from stream_nb.model.settings import Settings
 from stream_nb.stage.apply import Applier
 from stream_nb.stage.events import id_hash
 from stream_nb.stage.join import Joiner
@@ -76,3 +82,25 @@ def test_later_formats_are_refused_by_name(tmp_path):
     (tmp_path / "worker.json").write_text('{"format": 2}')
     with pytest.raises(StreamNBError, match="later version"):
         StateDirectory(tmp_path, "t")
+
+
+@pytest.mark.parametrize(
+    ("preset", "checksum"), [("mail", "PIN_MAIL"), ("auto", "PIN_AUTO"), ("textbook", "PIN_TEXTBOOK")]
+)
+def test_a_released_log_still_replays_to_the_same_model(preset, checksum):
+    """Old and new workers replay one log, so the rules of learning are part of the stored format."""
+    draw = random.Random(1).random  # the one method whose sequence Python promises to keep
+    model, messages = Model(Settings.create(preset=preset, half_life=400)), []
+    for n in range(600):
+        c = int(3 * draw()) if n < 400 else 0  # it ends in a long run of one class
+        ids = {int(12 * draw()) << 22 | int(40 * draw()) + 10 * c for _ in range(60)}
+        x = {
+            "mail": HashedTokens(np.array(sorted(ids), np.uint32)),
+            "size": c + 3 * draw(),
+            "kind": "abcd"[c + (draw() < 0.5)],
+        }
+        messages.append(x | {"note": f"a few words of kind{c} and of kind{int(5 * draw())}"})
+        at = int(n * draw()) if n % 10 == 9 else n  # now and then a correction
+        lesson = Lesson(messages[at], "xyz"[c], (str(at), ""), "person", 10**9 + n)
+        assert model.teach(lesson).outcome != "rejected"
+    assert model.checksum() == checksum
