@@ -85,7 +85,12 @@ def test_later_formats_are_refused_by_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("preset", "checksum"), [("mail", "PIN_MAIL"), ("auto", "PIN_AUTO"), ("textbook", "PIN_TEXTBOOK")]
+    ("preset", "checksum"),
+    [
+        ("mail", "6a83f31d736e8bf6f599fdeeb149e32d"),
+        ("auto", "20f0e5c4d5a88164f9c5a200dce4b91c"),
+        ("textbook", "1afc826270827ac998dbf716e968981a"),
+    ],
 )
 def test_a_released_log_still_replays_to_the_same_model(preset, checksum):
     """Old and new workers replay one log, so the rules of learning are part of the stored format."""
