@@ -9,13 +9,13 @@ demo: .venv/installed
 	@exec $(BIN)/stream-nb demo $(SOURCE)
 
 test: system-packages lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: system-packages .venv/installed-bench
 	$(BIN)/python -m benchmarks

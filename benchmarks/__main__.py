@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ("accuracy", "speed", "tables", "worker", "recovery", "ingest", "drift", "monitor", "faults")
+NAMES = ("accuracy", "adaptation", "speed", "tables", "worker", "recovery", "ingest", "drift", "monitor", "faults")
 
 failed = []
 for name in NAMES:
