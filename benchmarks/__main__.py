@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-NAMES = ("accuracy", "adaptation", "speed", "tables", "worker", "recovery", "ingest", "drift", "monitor", "faults")
+NAMES = (
+    "accuracy",
+    "adaptation",
+    "speed",
+    "tables",
+    "worker",
+    "recovery",
+    "ingest",
+    "drift",
+    "monitor",
+    "faults",
+)
 
 failed = []
 for name in NAMES:

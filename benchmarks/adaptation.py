@@ -151,7 +151,9 @@ def main():
     print_table("Labels that shift", list(shift(size)))
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:  # Each has its own peak of memory.
         print_table("Classes", [pool.submit(classes, size // 2, count).result() for count in (2, 8, 20, 100)])
-        ages = [pool.submit(old_age, size, total, half_life) for half_life in (None, total // 100)]
+        ages = [
+            pool.submit(old_age, size, total, half_life) for half_life in (None, total // 100, total // 1000)
+        ]
         print_table("Old age", [row for age in ages for row in age.result()])
 
 
