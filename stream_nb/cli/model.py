@@ -128,6 +128,9 @@ def rollback(version: int | None, ago: float | None, connection: "Connection", t
         math.inf if version is None else version,
         math.inf if ago is None else time.time() - ago,
     )
+    if model.version == present:
+        log.info("There is nothing to take back: the model was already at version %d", present)
+        return
     log.info("Going back from version %d to version %d", present, model.version)
     _switch(connection, topics, model)
 

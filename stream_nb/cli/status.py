@@ -40,7 +40,7 @@ def _lines(status: "Status") -> Iterator[str]:
         yield row(
             worker.worker, state, str(version), str(checksum)[:16], f"{worker.rate:,.0f}", _ago(worker.time)
         )
-    yield "Lag:                " + ", ".join(f"{lag:,} in {role}" for role, lag in status.lag.items())
+    yield "Lag:                " + ", ".join(f"{role} {lag:,}" for role, lag in status.lag.items())
     yield f"Predictions:        {status.predictions:,}"
     yield f"Last label learned: {_ago(status.last_learned)}"
     yield f"Last snapshot:      {_ago(status.last_snapshot)}"
