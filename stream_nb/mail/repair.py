@@ -71,7 +71,8 @@ def decode_leniently(content: bytes, encoding: str) -> bytes:
         return content
     with suppress(binascii.Error):
         return binascii.a2b_base64(content.replace(b"\n", b""), strict_mode=True)
-    encoded, plain = [], []
+    encoded: list[bytes] = []
+    plain = []
     for line in content.split(b"\n", _MAX_LINES)[:_MAX_LINES]:
         runs = _BASE64_RUN.findall(line)
         # Prose has short words; a line of base64 is one run, or a few where it is damaged.
