@@ -44,7 +44,7 @@ def _evidence_table() -> NDArray[np.int32]:
 def _factor_table() -> Floats:
     """The tokens of a field repeat one another, so its sum is divided by (tokens + 1)^0.75."""
     roots = np.sqrt(np.arange(1, _LARGEST_FIELD + 1))
-    factors = 1 / (roots * np.sqrt(roots) * EVIDENCE_UNIT)
+    factors: Floats = 1 / (roots * np.sqrt(roots) * EVIDENCE_UNIT)
     factors[0] = 0  # `reduceat` gives an empty field the next token for its sum.
     return factors
 

@@ -96,7 +96,7 @@ class HashedTokens:
         marks = unary.view(np.bool_).nonzero()[0]
         if len(marks) != count:
             raise damaged
-        ids = (marks - np.arange(count)).astype(np.uint32) << _LOW_BITS
+        ids = (marks - np.arange(count) << _LOW_BITS).astype(np.uint32)
         ids |= np.frombuffer(data, "<u2", count, _HEAD.size)
         if count and (ids[-1] >= _FIELD_STARTS[-1] or (ids[1:] <= ids[:-1]).any()):
             raise damaged
