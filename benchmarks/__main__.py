@@ -7,6 +7,7 @@ NAMES = (
     "accuracy",
     "adaptation",
     "speed",
+    "steps",
     "tables",
     "worker",
     "recovery",
