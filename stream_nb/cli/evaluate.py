@@ -1,5 +1,6 @@
 """stream-nb evaluate"""
 
+import math
 import resource
 import sys
 import time
@@ -81,6 +82,8 @@ def command(
     from stream_nb.cli.report import report_text
     from stream_nb.cli.trial import Trial
 
+    if math.isnan(label_rate):  # which click's range lets through
+        raise SettingsError("--label-rate must be a number from 0 to 1, not nan")
     require_labels(source)
     draw = _plotter(plot)
     model = new_model(source, model_options)

@@ -65,6 +65,7 @@ def test_the_text_suits_the_number_of_classes(classes, heading):
     [
         (["--plot", "p.txt"], 2, ".png"),
         (["--predictions", "t.csv"], 2, "overwrite the input"),
+        (["--label-rate", "nan"], 2, "from 0 to 1"),
         ([], 1, "no message"),
     ],
 )
