@@ -33,8 +33,7 @@ log = logging.getLogger(__name__)
 TIDY_SECONDS = 3600.0
 NOTE_LOOK_SECONDS = 300.0  # how often an idle source writes down that it has looked
 LONGEST_IDLE = 240.0  # routers drop a connection that is silent for five minutes
-# News that comes in one packet with the start of IDLE is seen only when that IDLE ends, so after any
-# change the first one is short.
+# A move may fall between the looks at its two folders, so after any change the first IDLE is short.
 FIRST_IDLE = 0.5
 # Opening a folder costs the server time in proportion to its size. A listing goes on for this many times
 # as long as the last look took, because a look for each page would be quadratic.

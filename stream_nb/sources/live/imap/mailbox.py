@@ -4,6 +4,7 @@ import hashlib
 import re
 import select
 import socket
+import ssl
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -124,8 +125,21 @@ class Mailbox:
             select.select(alarms, [], [], seconds)
         elif self._select(folder, writable=False) == self._status[folder]:
             self._client.idle()
-            select.select([self._client.socket(), *alarms], [], [], seconds)
+            if not self._has_news():
+                select.select([self._client.socket(), *alarms], [], [], seconds)
             self._client.idle_done()
+
+    def _has_news(self) -> bool:
+        """News in one packet with the start of IDLE is in imaplib's buffer, where no select sees it."""
+        connection = self._client.socket()
+        timeout = connection.gettimeout()
+        connection.setblocking(False)
+        try:
+            return bool(self._client._imap.readline())
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return False
+        finally:
+            connection.settimeout(timeout)
 
     def _open(self, folder: str, writable: bool = False) -> Status:
         status = self._status[folder]
