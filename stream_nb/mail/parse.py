@@ -12,7 +12,7 @@ from stream_nb.mail import repair
 from stream_nb.mail.canonical import canonical_pieces
 from stream_nb.mail.charsets import decode, encodable
 from stream_nb.mail.digest import digest_of, mail_digest
-from stream_nb.mail.html import read_html
+from stream_nb.mail.html import read_pages
 from stream_nb.mail.limits import (
     MAX_DEPTH,
     MAX_HEADER_CHARS,
@@ -32,6 +32,7 @@ from stream_nb.mail.normalise import ZERO_WIDTH
 
 _HEADER_BUDGET = 32_000  # Past this many characters in all, headers are cut to the length of a label.
 _LABEL_CHARS = 200  # Of a header's name, a part's type and a file name.
+_ALWAYS_KEPT = {"subject", "from", "message-id"}
 
 Headers = dict[str, list[str]]
 
@@ -63,7 +64,7 @@ def compose_mail(subject: str = "", sender: str = "", text: str = "", html: str 
     """A mail from fields that are decoded already."""
     given = {"From": sender, "Subject": subject}
     headers = {name: [encodable(value[:MAX_HEADER_CHARS])] for name, value in given.items() if value}
-    return _assemble(headers, [encodable(text[:MAX_PART_CHARS])], [encodable(html[:MAX_PART_CHARS])], [])
+    return _assemble(headers, [encodable(text[:MAX_PART_CHARS])], [encodable(html[:MAX_PARSED_BYTES])], [])
 
 
 def parse_mail(raw: bytes) -> Mail:
@@ -118,7 +119,7 @@ def _read(raw: bytes, mended: bool, outermost: bool) -> Mail:
                 inner = _parse(_content(part, mended), outermost=False)
                 texts.append(f"{inner.subject} {inner.text}")
         elif kind.startswith(("text", "message")) or "/" not in kind:
-            (pages if kind == "text/html" else texts).append(_text(part, mended, eight_bit))
+            (pages if kind.startswith("text/html") else texts).append(_text(part, mended, eight_bit))
         elif not mended and kind.startswith("multipart") and not part.children:
             raise ParseError
     return _assemble(root.headers if len(raw) <= SMALL_BYTES else _cut(root.headers), texts, pages, labels)
@@ -127,8 +128,9 @@ def _read(raw: bytes, mended: bool, outermost: bool) -> Mail:
 def _cut(headers: Headers) -> Headers:
     kept = {}
     budget = _HEADER_BUDGET
-    for name, values in islice(headers.items(), MAX_HEADERS):
-        text = "\0".join(values[:MAX_HEADERS])[: MAX_HEADER_CHARS if budget > 0 else _LABEL_CHARS]
+    later = (name for name in islice(headers, MAX_HEADERS, None) if name.lower() in _ALWAYS_KEPT)
+    for name in [*islice(headers, MAX_HEADERS), *islice(later, len(_ALWAYS_KEPT))]:
+        text = "\0".join(headers[name][:MAX_HEADERS])[: MAX_HEADER_CHARS if budget > 0 else _LABEL_CHARS]
         budget -= len(text)
         kept[name[:_LABEL_CHARS]] = text.split("\0", MAX_HEADERS)
     return kept
@@ -147,14 +149,18 @@ def _text_among_headers(part: PyLazyMimePart, inner: bool) -> list[str]:
     return [
         " ".join([name, *values])
         for name, values in part.headers.items()
-        if " " in name.rstrip() or (inner and (name == "Subject" or not values[0]))
+        if " " in name.rstrip() or (inner and (name.lower() == "subject" or values[0][:2] in ("", "//")))
     ]
 
 
 def _text(part: PyLazyMimePart, mended: bool, eight_bit: bool) -> str:
-    if eight_bit and "quoted" in _header(part.headers, "content-transfer-encoding").lower():
-        raise ParseError  # The parser drops 8-bit bytes from quoted-printable.
-    return decode(_content(part, mended)[:MAX_PART_CHARS], _header(part.headers, "content-type"))
+    encoding = _header(part.headers, "content-transfer-encoding").lower()
+    # The parser knows an encoding only by its bare name, and drops 8-bit bytes from quoted-printable.
+    if ("base64" in encoding and encoding != "base64") or (
+        "quoted" in encoding and (eight_bit or encoding != "quoted-printable")
+    ):
+        raise ParseError
+    return decode(_content(part, mended), _header(part.headers, "content-type"))
 
 
 def _content(part: PyLazyMimePart, mended: bool) -> bytes:
@@ -164,7 +170,7 @@ def _content(part: PyLazyMimePart, mended: bool) -> bytes:
 
 def _left_encoding(part: PyLazyMimePart) -> str:
     """The transfer encoding that mending hid from the parser, if any."""
-    return _header(part.headers, "content-transfer-encoding ").lower()
+    return _header(part.headers, "content-transfer-encoding ").lower().lstrip()
 
 
 def _is_encoded(part: PyLazyMimePart) -> bool:
@@ -183,9 +189,11 @@ def _header(headers: Headers, name: str) -> str:
 
 def _assemble(headers: Headers, texts: list[str], pages: list[str], labels: list[str]) -> Mail:
     if any(pages):
-        text, markup = read_html(" ".join(pages)[:MAX_PART_CHARS])
-        texts, labels = [text, *texts], [*labels, markup]
+        visible, markup = zip(*read_pages(pages), strict=True)
+        texts, labels = [*visible, *texts], [*labels, *markup]
     text = "\n".join(texts)
-    if len(text) > MAX_TEXT_CHARS:  # Blank space must not push the words out.
-        text = " ".join(ZERO_WIDTH.sub("", text).split(None, MAX_TEXT_CHARS))[:MAX_TEXT_CHARS]
+    if len(text) > MAX_TEXT_CHARS:  # Neither blank space nor another part must push the words out.
+        texts = [" ".join(ZERO_WIDTH.sub("", text[:MAX_PART_CHARS]).split()) for text in texts]
+        share = repair.fair_share([len(text) + 1 for text in texts], MAX_TEXT_CHARS + 1)
+        text = "\n".join(text[: max(share - 1, 0)] for text in texts)[:MAX_TEXT_CHARS]
     return Mail(headers, text, " ".join(labels)[:MAX_MARKUP_CHARS])

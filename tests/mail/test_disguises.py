@@ -48,6 +48,17 @@ def test_russian_is_not_turned_into_latin():
         '<p style="color: rgb(255, 255, 255)">padding</p>zebra',
         '<body bgcolor="#112233"><font color="#112233">padding</font> zebra',
         "<style>.quiet { display: none }</style><p class=quiet>padding</p>zebra",
+        "<style><!-- /* a */ p.quiet, .b { display: none } --></style><p class=quiet>padding</p>zebra",
+        "<p hidden >padding</p>zebra",
+        '<p style="text-indent: -9999px">padding</p>zebra',
+        '<body style="-webkit-backface-visibility: hidden; --bg-opacity: 0">zebra',
+        '<div style="min-height:0;overflow:hidden;background:url(a.png) -1200px 0">zebra</div>',
+        "<style>.menu .item, .a.item { display: none }</style><p class=item>zebra</p>",
+        '<style>.button { background: #00f }</style><a class=button style="color:#fff">zebra</a>',
+        '<style>body { background: #000 }</style><p style="color:#fff">zebra</p>',
+        '<p style="background:white;background-color:#000;color:white">zebra</p>',
+        '<font color=white><a href="x">zebra</a></font>',
+        '<div style="font-size:0"><font size=3>zebra</font></div>',
         "<script>padding</script><!-- padding --><template>padding</template>zebra",
         "<table><tr><td bgcolor=navy><font color=white>zebra</font></table>",
         '<div style="font-size:0"><p style="font-size:14px">zebra</p></div>',
@@ -61,3 +72,4 @@ def test_html_gives_exactly_what_a_reader_sees(html):
 
 def test_block_tags_end_a_word():
     assert read_html("<p>a</p><p>b<br>c</p><table><tr><td>d<td>e</table>")[0].split() == list("abcde")
+    assert read_html("a<main>b</main><nav>c</nav>")[0].split() == list("abc")

@@ -5,6 +5,7 @@ import pytest
 
 from stream_nb import mail_features
 from stream_nb.errors import InputError
+from stream_nb.mail.html import MAX_TAG_CHARS, read_html
 from stream_nb.mail.limits import MAX_DEPTH, MAX_MAIL_BYTES, MAX_PARTS
 from stream_nb.mail.parse import parse_mail
 from stream_nb.model.hashed.tokens import HashedTokens
@@ -65,6 +66,22 @@ def test_text_after_a_25_mb_attachment_is_read_without_copying_the_mail():
     assert mail.text.strip() == "zebra"
     assert "a.png" in mail.markup
     assert peak < 6_000_000
+
+
+@pytest.mark.parametrize("attribute", [" a{}", ' a{}=">"', ' ="{}'])
+def test_tags_are_read_as_spaces_from_one_that_is_too_long(attribute):
+    def text(count):
+        attributes = "".join(map(attribute.format, range(count)))
+        return read_html(f"<p hidden>before</p><p{attributes}><p hidden>after</p>")[0]
+
+    assert not text(MAX_TAG_CHARS // 20).split()
+    assert "after" in text(MAX_TAG_CHARS)
+    assert "before" not in text(MAX_TAG_CHARS)
+
+
+def test_the_subject_is_kept_behind_any_number_of_headers():
+    raw = b"".join(b"h%d: w\n" % n for n in range(5000)) + b"Subject: zebra\n\nhello"
+    assert parse_mail(raw).subject == "zebra"
 
 
 HOSTILE = {

@@ -14,6 +14,7 @@ CASES = {path.stem: path.read_bytes() for path in Path(__file__).with_name("case
 MULTIPART = b"Content-Type: multipart/mixed; boundary=b\n\n"
 BASE64 = b"Content-Transfer-Encoding: base64\n\n"
 ZEBRA = base64.encodebytes(b"the zebra invoice")
+HTML = b"Content-Type: text/html\n\n"
 
 
 def names(raw):
@@ -52,6 +53,21 @@ def test_what_stands_before_the_first_header_does_not_spoil_it(case):
         BASE64 + ZEBRA + ZEBRA,
         BASE64 + base64.encodebytes(b"some words before the zebra invoice").replace(b"ZSB3", b"ZS!B3"),
         b"Content-Transfer-Encoding: quoted-printable\n\n\xc3\xa9 the ze=\nbr=61 invoice",
+        BASE64 + base64.encodebytes(b"some words " * 20 + b"zebra").replace(b"c29t", b"c2t", 1),
+        b"Content-Transfer-Encoding:\n base64\n\n" + ZEBRA,
+        b"Content-Transfer-Encoding: base64 (a comment)\n\n" + ZEBRA,
+        b"Content-Transfer-Encoding: quoted-printable \n\nze=\nbra",
+        b'Content-Type: multipart/mixed; boundary="b" (a comment)\n\n--b\n' + BASE64 + ZEBRA + b"--b--",
+        b'Content-Type: multipart/mixed\n boundary="b"\n\n--b\n' + BASE64 + ZEBRA + b"--b--",
+        b'Content-Type: multipart/mixed; boundary="b\n\n--b\n' + BASE64 + ZEBRA + b"--b--",
+        b'Content-Type: multipart/mixed; boundary="a;b"\n\n--a;b\n' + BASE64 + ZEBRA + b"--a;b--",
+        b"Content-Type: text/html charset=utf-8\n\nze<b>bra</b>",
+        HTML + b'<img src="data:image/png;base64,' + b"A" * 400_000 + b'">zebra',
+        MULTIPART + b"--b\n" + HTML + b"hello <!--\n--b\n" + HTML + b"zebra\n--b--",
+        MULTIPART + b"--b\n" + HTML + b"hello " * 60_000 + b"\n--b\n" + HTML + b"zebra\n--b--",
+        MULTIPART + b"--b\n" + HTML + b"hello " * 6000 + b"\n--b\n\nzebra\n--b--",
+        MULTIPART + b"--b\nhttp://example.com/ zebra\n--b--",
+        b"Content-Type: message/rfc822\n\nsubject: zebra\n\nhello",
         b"Content-Type: text\n\nthe zebra invoice",
         b"Content-Type: multipart/mixed\n\nthe zebra invoice",
         b"Content-Type: text/plain; charset=base64\n\nthe zebra invoice",
