@@ -9,6 +9,8 @@ from stream_nb.errors import SettingsError
 
 MAX_RECORD_BYTES = 36 << 20  # the largest mail, with room for its headers and for a dead letter's
 
+BATCH_BYTES = 512 << 10  # half of what a topic takes by default
+
 COMMON = {
     "client_id": "stream-nb",
     "bootstrap_timeout_ms": 5000,  # for a broker's connection, handshakes and first answer
@@ -26,7 +28,7 @@ CONSUMER = {
 PRODUCER = {
     "enable_idempotence": True,
     "max_request_size": MAX_RECORD_BYTES,
-    "batch_size": 512 << 10,  # under the 1 MiB that a topic takes by default
+    "batch_size": BATCH_BYTES,
     "max_block_ms": 10_000,
     "metrics_enabled": False,
 }
@@ -41,6 +43,7 @@ _GUARANTEES = (
 _RESERVED = {
     **dict.fromkeys(_GUARANTEES, "exactly-once delivery depends on it"),
     "bootstrap_servers": "use --bootstrap-servers",
+    "security_protocol": "it follows from --kafka-tls and --kafka-sasl",
     "sasl_plain_password": "use STREAM_NB_KAFKA_PASSWORD or --kafka-password-file",
     "ssl_password": "use STREAM_NB_KAFKA_KEY_PASSWORD or --kafka-key-password-file",
 }

@@ -56,8 +56,12 @@ class Publisher:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Once Kafka has failed the caller, it is not kept waiting for the rest to fail too."""
+        if isinstance(error, BrokerError):
+            self._end()
+        else:
+            self.close()
 
     def message(self, message: Message) -> Future[Source]:
         return self._publish(self._topics.input, message.id, lambda: encode_message(message))
@@ -80,10 +84,13 @@ class Publisher:
 
     def close(self) -> None:
         """Finishes what is pending."""
+        self._end()
+        self._thread.join()
+
+    def _end(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._thread.join()
 
     def _publish(
         self, topic: str, id: str | None, encode: Callable[[], tuple[bytes, Headers]]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from kafka.errors import OffsetOutOfRangeError
+from kafka.errors import KafkaError, OffsetOutOfRangeError
 
 from stream_nb.errors import ModelFileError
 from stream_nb.kafka.connection import Connection
@@ -16,6 +16,8 @@ from stream_nb.stage.learn_log import Manifest, Mark, Saved
 from stream_nb.stage.state import State
 
 log = logging.getLogger(__name__)
+
+_STALLED_POLLS = 300  # half a minute
 
 Listener = Callable[[int, list[Effect], State], None]
 """Is told a record's offset, its effects, and the state right after it."""
@@ -58,8 +60,13 @@ class Replica:
         """Apply all that is committed by now, asking `go_on` between reads."""
         with self._connection.explained(f"read {self._topics.learn}"):
             end = self._open().span().stop
-            while self.position < end and go_on():
+            position, stalled = self.position, 0
+            while position < end and go_on():
                 self.poll(0.1)
+                # Counted in polls, so that a process that was paused does not blame Kafka.
+                position, stalled = self.position, stalled + 1 if self.position == position else 0
+                if stalled > _STALLED_POLLS:
+                    raise KafkaError(f"nothing came past offset {position}")
 
     def poll(self, timeout: float = 0) -> None:
         try:

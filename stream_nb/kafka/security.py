@@ -26,8 +26,12 @@ class Security:
     def client_settings(self, others: Mapping[str, Any]) -> dict[str, Any]:
         """Reads the certificate files now, so that a bad one is not mistaken for a broker's refusal."""
         settings: dict[str, Any] = {"security_protocol": "PLAINTEXT"}
-        if self.tls or self.ca or self.cert or self.key:
+        if self.tls or self.ca or self.cert or self.key or "ssl_context" in others:
             settings = {"security_protocol": "SSL", "ssl_context": _adjusted(self._context(), others)}
+        elif unused := sorted(name for name in others if name.startswith("ssl_")):
+            raise SettingsError(
+                f"the setting {unused[0]} does not turn TLS on; use --kafka-tls or --kafka-ca"
+            )
         if self.sasl or self.user:
             if not (self.sasl and self.user and self.password):
                 raise SettingsError(
@@ -35,11 +39,12 @@ class Security:
                     " in STREAM_NB_KAFKA_PASSWORD or --kafka-password-file"
                 )
             settings |= {
-                "security_protocol": f"SASL_{settings['security_protocol']}",
                 "sasl_mechanism": self.sasl,
                 "sasl_plain_username": self.user,
                 "sasl_plain_password": self.password,
             }
+        if "sasl_mechanism" in {**settings, **others}:
+            settings["security_protocol"] = f"SASL_{settings['security_protocol']}"
         return settings
 
     def _context(self) -> ssl.SSLContext:

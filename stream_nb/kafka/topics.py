@@ -11,9 +11,11 @@ from stream_nb.kafka.provisioning import (
     FOREVER,
     RECORD_BYTES,
     TopicPlan,
+    administer,
     partition_counts,
     provision,
     record_limit,
+    topic_settings,
 )
 
 log = logging.getLogger(__name__)
@@ -85,9 +87,26 @@ def ensure_topics(
         raise BrokerError(f"{topics.learn} must have exactly one partition, and has {counts[topics.learn]}")
     if counts[topics.snapshots] < 2:
         raise BrokerError(f"{topics.snapshots} must have two partitions; add one")
-    if partitions and counts[topics.events] != partitions:
-        log.warning("--partitions is for new topics: %s keeps its %d", topics.events, counts[topics.events])
+    for topic in (topics.input, topics.events):
+        if partitions and counts[topic] != partitions:
+            log.warning("--partitions is for new topics: %s keeps its %d", topic, counts[topic])
     return counts
+
+
+def output_limits(connection: Connection, topics: Topics) -> dict[str, int]:
+    """The largest record that each output takes. Refuses one that a record without a key would block."""
+    with administer(connection, "look up the topics") as admin:
+        settings = topic_settings(admin, [topics.predictions, topics.label_results, topics.dead_letters])
+    for topic, each in settings.items():
+        if "compact" in each.get("cleanup.policy", ""):
+            raise BrokerError(
+                f"{topic} is compacted, so takes no record without a key: set cleanup.policy=delete"
+            )
+    return {
+        topic: min(int(each[RECORD_BYTES]), MAX_RECORD_BYTES)
+        for topic, each in settings.items()
+        if RECORD_BYTES in each
+    }
 
 
 def ensure_route_topic(

@@ -8,6 +8,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from stream_nb.errors import BrokerError
+from stream_nb.kafka.client_settings import BATCH_BYTES
 from stream_nb.kafka.connection import Connection, close_quietly
 from stream_nb.kafka.partitioner import place
 from stream_nb.stage.records import Outgoing
@@ -29,8 +30,9 @@ class Transactor:
     meanwhile. So the requests go to its transaction manager, whose results can be awaited with a deadline.
     """
 
-    def __init__(self, connection: Connection, transactional_id: str) -> None:
+    def __init__(self, connection: Connection, transactional_id: str, batch_bytes: int = BATCH_BYTES) -> None:
         self._producer = connection.producer(
+            batch_size=batch_bytes,
             transactional_id=transactional_id,
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
             retry_backoff_ms=RETRY_MS,
@@ -44,7 +46,7 @@ class Transactor:
             if self._producer.config["api_version"] < FENCING_SINCE:
                 raise BrokerError("exactly-once processing needs Kafka 2.5 or later")
             with connection.explained(f"start transactions as {transactional_id}"):
-                self._producer.init_transactions()
+                self._begin()
         except BaseException:
             self.close()
             raise
@@ -82,6 +84,15 @@ class Transactor:
         if not self._closed:
             self._closed = True
             close_quietly(self._producer)
+
+    def _begin(self) -> None:
+        try:
+            self._producer.init_transactions()
+        except KafkaTimeoutError as error:
+            raise KafkaError(
+                "no coordinator answered; if that lasts, check that the cluster has as many brokers as its"
+                " transaction.state.log.replication.factor and transaction.state.log.min.isr ask for"
+            ) from error
 
     def _require_membership(self, group_metadata: Any) -> None:
         """The broker fences a stale generation, but lets an evicted member's -1 through."""

@@ -16,6 +16,8 @@ from tests.support.kafka import produce, read_topic, wait_for
         ({"enable_auto_commit": True}, "exactly-once"),
         ({"sasl_plain_password": "hunter2"}, "STREAM_NB_KAFKA_PASSWORD"),
         ({"sasl.password": "hunter2"}, "no setting 'sasl_password'"),
+        ({"security.protocol": "ssl"}, "--kafka-tls"),
+        ({"ssl_cafile": "hunter2"}, "does not turn TLS on"),
         ({"selector": "hunter2"}, "a Python object"),
         ({"linger_ms": "hunter2"}, "takes a number"),
         ({"ssl_check_hostname": "hunter2"}, "true or false"),

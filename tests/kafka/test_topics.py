@@ -4,7 +4,7 @@ from stream_nb.errors import BrokerError, SettingsError
 from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
 from stream_nb.kafka.connection import close_quietly
 from stream_nb.kafka.provisioning import TopicPlan, administer, partition_counts, provision, topic_settings
-from stream_nb.kafka.topics import DAY, Topics, ensure_topics, require_topics
+from stream_nb.kafka.topics import DAY, Topics, ensure_topics, output_limits, require_topics
 from tests.support.kafka import wait_for
 
 
@@ -50,6 +50,20 @@ def test_another_programs_input_topic_is_left_as_it_is(connection, name):
     assert ensure_topics(connection, topics)[topics.input] == 5
     assert settings_of(connection, topics.input)["max.message.bytes"] == "2000"
     assert partition_counts(connection, [f"{name}.in"]) == {}
+
+
+def test_a_compacted_output_is_refused(connection, name):
+    topics = Topics(name)
+    provision(connection, [TopicPlan(topics.dead_letters, 1, {"cleanup.policy": "compact"})], None)
+    ensure_topics(connection, topics)
+    with pytest.raises(BrokerError, match="dead-letters is compacted"):
+        output_limits(connection, topics)
+
+
+def test_an_input_that_keeps_other_partitions_than_were_asked_for_is_named(connection, name, caplog):
+    provision(connection, [TopicPlan(f"{name}.in", 1, {})], None)
+    ensure_topics(connection, Topics(name), partitions=2)
+    assert f"{name}.in keeps its 1" in caplog.text
 
 
 def test_more_replicas_than_brokers_is_refused_with_kafkas_reason(connection, name):

@@ -12,12 +12,11 @@ from kafka.errors import AuthorizationError, KafkaError
 
 from stream_nb.errors import BrokerError
 from stream_nb.kafka import history
-from stream_nb.kafka.client_settings import MAX_RECORD_BYTES
+from stream_nb.kafka.client_settings import BATCH_BYTES
 from stream_nb.kafka.connection import Connection
-from stream_nb.kafka.provisioning import administer, topic_settings
 from stream_nb.kafka.replica import Replica
 from stream_nb.kafka.snapshots import Snapshots
-from stream_nb.kafka.topics import Topics, ensure_route_topic, ensure_topics
+from stream_nb.kafka.topics import Topics, ensure_route_topic, ensure_topics, output_limits
 from stream_nb.kafka.transactions import Transactor
 from stream_nb.kafka.worker.leader import Leader, SnapshotPolicy
 from stream_nb.kafka.worker.member import Member
@@ -63,12 +62,15 @@ class Worker:
             counts = ensure_topics(
                 connection, topics, options.partitions, options.replication, options.score.window
             )
+            limits = output_limits(connection, topics)
+            # The client cannot flush a batch that a topic has refused as too large.
+            batch_bytes = min([BATCH_BYTES, *(limit // 2 for limit in limits.values())])
             leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
             replica = stack.enter_context(closing(Replica(connection, topics, leader.applied)))
             reporter = stack.enter_context(closing(Reporter(connection, topics, directory.worker, replica)))
             parts = Parts(
                 topics,
-                self._score_options(),
+                replace(options.score, record_bytes=limits),
                 directory,
                 replica,
                 leader,
@@ -79,24 +81,13 @@ class Worker:
             log.info("Worker %s is starting on %s", directory.worker, topics.input)
             self._adopt_settings(parts, counts)
             while self._go_on():
-                self._work_until_failure(parts)
+                self._work_until_failure(parts, batch_bytes)
             with suppress(BrokerError, KafkaError):
                 reporter.report("stopped")
             log.info("Worker %s has stopped", directory.worker)
 
     def _go_on(self) -> bool:
         return not self._stopping.is_set()
-
-    def _score_options(self) -> ScoreOptions:
-        outputs = [self._topics.predictions, self._topics.dead_letters]
-        with administer(self._connection, "look up the topics") as admin:
-            settings = topic_settings(admin, outputs)
-        limits = {
-            topic: min(int(each["max.message.bytes"]), MAX_RECORD_BYTES)
-            for topic, each in settings.items()
-            if "max.message.bytes" in each
-        }
-        return replace(self._options.score, record_bytes=limits)
 
     def _adopt_settings(self, parts: Parts, counts: Mapping[str, int]) -> None:
         given = {name: value for name, value in self._options.model.items() if value is not None}
@@ -113,11 +104,13 @@ class Worker:
     def _catch_up(self, parts: Parts) -> None:
         parts.replica.catch_up(parts.go_on_restoring)
 
-    def _work_until_failure(self, parts: Parts) -> None:
+    def _work_until_failure(self, parts: Parts, batch_bytes: int) -> None:
         try:
             with ExitStack() as stack:
                 # First of all, because it aborts what this worker left open, which holds up the learn log.
-                transactor = Transactor(self._connection, f"{self._topics.name}.{parts.directory.worker}")
+                transactor = Transactor(
+                    self._connection, f"{self._topics.name}.{parts.directory.worker}", batch_bytes
+                )
                 stack.callback(transactor.close)
                 self._catch_up(parts)
                 member = Member(self._connection, self._topics, parts.directory.worker)
