@@ -46,7 +46,7 @@ class Transactor:
             if self._producer.config["api_version"] < FENCING_SINCE:
                 raise BrokerError("exactly-once processing needs Kafka 2.5 or later")
             with connection.explained(f"start transactions as {transactional_id}"):
-                self._begin()
+                self._initialise()
         except BaseException:
             self.close()
             raise
@@ -85,7 +85,7 @@ class Transactor:
             self._closed = True
             close_quietly(self._producer)
 
-    def _begin(self) -> None:
+    def _initialise(self) -> None:
         try:
             self._producer.init_transactions()
         except KafkaTimeoutError as error:

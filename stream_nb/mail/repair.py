@@ -61,15 +61,16 @@ def mended(raw: bytes) -> bytes:
     one bad byte. `decode_leniently` takes their place.
     """
 
-    def as_text_unless_divided(header: re.Match[bytes]) -> bytes:
-        boundary = header[3] or header[4]
+    def rewritten(header: re.Match[bytes]) -> bytes:
+        name, kind, quoted, bare = header.groups()
+        boundary = quoted or bare
         opening = raw.find(b"\n--" + boundary, header.end()) if boundary else -1
         if opening < 0 or raw.startswith(b"--", opening + 3 + len(boundary)):
-            return header[0] + b" text/plain;"
+            return name + b": text/plain;"
         escaped = quote_from_bytes(boundary).encode()  # RFC 2231, as the parser cuts at any semicolon
-        return b"%b %b; boundary*=utf-8''%b\n%b :" % (header[0], header[2], escaped, header[1])
+        return b"%b: %b; boundary*=utf-8''%b\n%b :" % (name, kind, escaped, name)
 
-    whole = _MULTIPART.sub(as_text_unless_divided, raw)
+    whole = _MULTIPART.sub(rewritten, raw)
     return _TRANSFER_ENCODING.sub(rb"\1 :", _PART_WITHOUT_HEADERS.sub(rb"\1\n", whole))
 
 

@@ -1,6 +1,5 @@
 """Topics with low limits, and a cluster that goes away in the middle of a command."""
 
-import json
 from contextlib import closing
 
 import pytest
@@ -20,7 +19,7 @@ def test_a_backlog_fits_through_a_predictions_topic_with_a_low_limit(bootstrap, 
     topics = Topics(name)
     provision(connection, [TopicPlan(topics.predictions, 1, {"max.message.bytes": 8000})], None)
     ensure_topics(connection, topics, 1)
-    produce(bootstrap, topics.input, [json.dumps({"text": f"mail {n}"}).encode() for n in range(500)])
+    produce(bootstrap, topics.input, [{"text": f"mail {n}"} for n in range(500)])
     with worker(bootstrap, name, tmp_path):
         assert len(read_topic(bootstrap, topics.predictions, 500)) == 500
 
@@ -31,12 +30,12 @@ def test_reading_the_model_gives_up_when_kafka_goes_away(relayed, name, monkeypa
     history.begin(connection, topics, Settings.create(preset="mail"), ensure_topics(connection, topics, 1))
     read_topic(relayed.bootstrap, topics.learn, 1)
 
-    def cut():
+    def drop_requests():
         relayed.relay.dropping = "requests"
         return True
 
     with closing(replica.Replica(connection, topics)) as copy, pytest.raises(BrokerError, match="Kafka"):
-        copy.catch_up(cut)
+        copy.catch_up(drop_requests)
     assert copy.model is None
 
 

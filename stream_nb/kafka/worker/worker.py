@@ -62,15 +62,13 @@ class Worker:
             counts = ensure_topics(
                 connection, topics, options.partitions, options.replication, options.score.window
             )
-            limits = output_limits(connection, topics)
-            # The client cannot flush a batch that a topic has refused as too large.
-            batch_bytes = min([BATCH_BYTES, *(limit // 2 for limit in limits.values())])
+            score = replace(options.score, record_bytes=output_limits(connection, topics))
             leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
             replica = stack.enter_context(closing(Replica(connection, topics, leader.applied)))
             reporter = stack.enter_context(closing(Reporter(connection, topics, directory.worker, replica)))
             parts = Parts(
                 topics,
-                replace(options.score, record_bytes=limits),
+                score,
                 directory,
                 replica,
                 leader,
@@ -81,7 +79,7 @@ class Worker:
             log.info("Worker %s is starting on %s", directory.worker, topics.input)
             self._adopt_settings(parts, counts)
             while self._go_on():
-                self._work_until_failure(parts, batch_bytes)
+                self._work_until_failure(parts)
             with suppress(BrokerError, KafkaError):
                 reporter.report("stopped")
             log.info("Worker %s has stopped", directory.worker)
@@ -104,7 +102,9 @@ class Worker:
     def _catch_up(self, parts: Parts) -> None:
         parts.replica.catch_up(parts.go_on_restoring)
 
-    def _work_until_failure(self, parts: Parts, batch_bytes: int) -> None:
+    def _work_until_failure(self, parts: Parts) -> None:
+        # The client cannot flush a batch that a topic has refused as too large.
+        batch_bytes = min([BATCH_BYTES, *(limit // 2 for limit in parts.options.record_bytes.values())])
         try:
             with ExitStack() as stack:
                 # First of all, because it aborts what this worker left open, which holds up the learn log.
