@@ -23,6 +23,7 @@ from stream_nb.config.kinds import (
     one_of,
 )
 from stream_nb.config.option import option, options_of
+from stream_nb.config.records import RecordOptions
 from stream_nb.config.secrets import read_secret
 
 if TYPE_CHECKING:
@@ -34,10 +35,6 @@ if TYPE_CHECKING:
 
 def _topic(suffix: str) -> Any:
     return option(TEXT, f"In place of NAME.{suffix}.", placeholder="TOPIC")
-
-
-def _json_field(default: str, help: str) -> Any:
-    return option(TEXT, help, default=default, placeholder="FIELD")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +137,7 @@ class DecisionOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(ModelOptions, DecisionOptions, KafkaOptions):
+class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
     """The options of `stream-nb run`, and the keywords of `Stage`."""
 
     state_dir: Path = option(
@@ -158,24 +155,6 @@ class RunOptions(ModelOptions, DecisionOptions, KafkaOptions):
         integer(1), "Labels learned between snapshots.", default=10_000, placeholder="LABELS"
     )
     keep: float = option(DURATION, "How far a rollback can go.", default="3d")
-    id_field: str = _json_field("id", "The JSON field with the id. A dot leads into a nested object.")
-    label_field: str = _json_field("label", "The JSON field with the label.")
-    subject_field: str = _json_field("subject", "The JSON field with a mail's subject.")
-    user_field: str | None = option(
-        TEXT,
-        "The JSON field with a message's user, or a list of them.  [default: user, in the standard shapes]",
-        placeholder="FIELD",
-    )
-    features_field: str = _json_field(
-        "features", "The JSON field with a record's features; . for the whole record."
-    )
-    text_field: tuple[str, ...] = option(
-        TEXT,
-        "A JSON field with a mail's text. Repeat it for several.",
-        default=["text"],
-        placeholder="FIELD",
-        repeatable=True,
-    )
     ignore_header: tuple[str, ...] = option(
         HEADER_NAME,
         "Leave this header of a mail unread, or with a closing * all that start so. Repeatable.",
@@ -191,19 +170,9 @@ class RunOptions(ModelOptions, DecisionOptions, KafkaOptions):
     def worker_options(self, features: Callable[[Any], Mapping[str, Any]] | None = None) -> "WorkerOptions":
         from stream_nb.kafka.worker.leader import SnapshotPolicy
         from stream_nb.kafka.worker.worker import WorkerOptions
-        from stream_nb.records.layout import Layout
-        from stream_nb.stage.score import ScoreOptions
 
-        layout = Layout(
-            id=self.id_field,
-            label=self.label_field,
-            features=self.features_field,
-            subject=self.subject_field,
-            text=self.text_field,
-            user=self.user_field,
-        )
-        score = ScoreOptions(
-            layout=layout,
+        score = replace(
+            self.score_options(),
             decision=self.decision(),
             explain=self.explain,
             route=self.route,

@@ -150,6 +150,9 @@ class Quality:
         changed = outcome.outcome in ("learned", "corrected", "withdrawn")
         if changed:
             self._last_learned = time
+        changed |= (
+            outcome.outcome == "frozen"
+        )  # The model took nothing, but the label is news to the figures.
         # After a rollback, what is a duplicate to the model may be news to the figures.
         if key is not None and key in self._book and (changed or outcome.outcome == "duplicate"):
             return self._rescore(key, label, served)

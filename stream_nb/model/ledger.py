@@ -40,7 +40,7 @@ class Lesson(msgspec.Struct):
 
 
 class Outcome(msgspec.Struct, frozen=True, repr_omit_defaults=True):
-    outcome: Literal["learned", "duplicate", "corrected", "withdrawn", "overruled", "rejected"]
+    outcome: Literal["learned", "duplicate", "corrected", "withdrawn", "overruled", "rejected", "frozen"]
     reason: str | None = None
     previous: str | None = None
     """The label that this one replaced."""

@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+import msgspec
+
 from stream_nb.classifier.message import lasting_key, ledger_key
 from stream_nb.errors import InputError
 from stream_nb.metrics.quality import Alert
-from stream_nb.model.features import decode_features
-from stream_nb.model.ledger import Lesson, Outcome
+from stream_nb.model.classes import as_label
+from stream_nb.model.features import Features, decode_features
+from stream_nb.model.ledger import Lesson, Outcome, key_code
 from stream_nb.model.model import Model
 from stream_nb.model.people.names import name_code
 from stream_nb.records.metrics import alert_record
@@ -136,17 +139,10 @@ class Applier:
         return [report]
 
     def _learn(self, state: State, entry: LoggedLesson, time: float) -> list[Effect]:
-        key = ledger_key(entry.id, entry.digest)
         try:
-            features = decode_features(entry.features)
+            outcome = _teach(state, entry, time)
         except InputError as error:
             outcome = Outcome("rejected", str(error))
-        else:
-            lesson = Lesson(features, entry.label, key, entry.by, state.clock.time)
-            lesson.user, lesson.sender, lesson.given_at = entry.user, entry.sender, time
-            if entry.lasting_digest is not None:
-                lesson.alias = lasting_key(entry.id, entry.digest, entry.lasting_digest)
-            outcome = state.model.teach(lesson)
         result = label_result(
             self._topics,
             entry.id,
@@ -159,7 +155,7 @@ class Applier:
             outcome.shared,
         )
         # Workers of the first release keep no scores by key, and all that share a log must count alike.
-        scored_as = outcome.key if state.model.settings.edition > 1 else None
+        scored_as = outcome.key if state.model.settings.edition > 1 or entry.frozen else None
         alerts = state.quality.answered(outcome, entry.label, entry.served, time, scored_as)
         if outcome.alert is not None:
             alerts.append(Alert("user-held", outcome.alert))
@@ -167,3 +163,28 @@ class Applier:
 
     def _alerts(self, alerts: list[Alert], time: float) -> list[Effect]:
         return [alert_record(self._topics, time, alert.alert, alert.message) for alert in alerts]
+
+
+def _teach(state: State, entry: LoggedLesson, time: float) -> Outcome:
+    """Raises InputError at features or a label that cannot be read."""
+    key = ledger_key(entry.id, entry.digest)
+    if entry.frozen:
+        if entry.label is not None:
+            as_label(entry.label)
+        return Outcome("frozen", key=key_code(key))
+    lesson = Lesson(decode_features(entry.features), entry.label, key, entry.by, state.clock.time)
+    lesson.user, lesson.sender, lesson.given_at = entry.user, entry.sender, time
+    if entry.lasting_digest is not None:
+        lesson.alias = lasting_key(entry.id, entry.digest, entry.lasting_digest)
+    if entry.replaces is None or not state.model.knows(key):
+        return state.model.teach(lesson)
+    return _teach_edited(state.model, lesson, decode_features(entry.replaces))
+
+
+def _teach_edited(model: Model, lesson: Lesson, earlier: Features) -> Outcome:
+    """Take the message out as it was, and then learn it as it is now."""
+    previous = model.teach(msgspec.structs.replace(lesson, features=earlier, label=None)).previous
+    outcome = model.teach(lesson)
+    if previous is None or outcome.outcome != "learned":
+        return outcome
+    return msgspec.structs.replace(outcome, outcome="corrected", previous=previous)

@@ -49,8 +49,12 @@ class LoggedLesson(Entry, tag=2):
     user: str | None = None
     sender: SenderCode | None = None
     lasting_digest: str | None = None
+    replaces: bytes | None = None
+    """The features that the message had until now. A database row keeps its identity when it is edited."""
+    frozen: bool = False
+    """Whether the label only scores the prediction, and leaves the model as it is."""
 
-    later_fields = 3
+    later_fields = 5
 
     @classmethod
     def of(
