@@ -58,7 +58,7 @@ function matrix({ confusion, precision, recall }) {
   };
   const score = (scores, label) => el("td.faint", percent(scores[label]));
   fill(byId("confusion"), classes.length ? [
-    row("th", "", ...classes.map((label) => titled("th", label)), "recall"),
+    row("th", el("td"), ...classes.map((label) => titled("th", label)), "recall"),
     ...classes.map((truth) => row("th", titled("th", truth), ...classes.map((said) => cell(truth, said)), score(recall, truth))),
     row("th", "precision", ...classes.map((label) => score(precision, label))),
   ] : []);
