@@ -118,6 +118,8 @@ class ResultRecord(msgspec.Struct, kw_only=True):
     user: str | UnsetType = UNSET
     shared: bool | UnsetType = UNSET
     """For a user's label: whether the shared model took it."""
+    by: str | UnsetType = UNSET
+    """`person` or `machine`. Unset if the label never reached the model, and in the first release."""
     source: Source
 
 
@@ -147,10 +149,13 @@ def label_result(
     reason: str | None = None,
     user: str | None = None,
     shared: bool = False,
+    by: str | None = None,
 ) -> Outgoing:
     result = ResultRecord(id=id, digest=digest, label=label, outcome=outcome, source=Source(*source))
     if user is not None:
         result.user, result.shared = user, shared
+    if by is not None:
+        result.by = by
     if reason is not None:
         result.reason = reason[:_MAX_REASON_LENGTH]
     return Outgoing(topics.label_results, msgspec.json.encode(result), None if id is None else id.encode())
