@@ -25,6 +25,15 @@ def bootstrap(tmp_path_factory):
         yield address
 
 
+@pytest.fixture(scope="session")
+def registry_url(tmp_path_factory):
+    """The address of a real schema registry, shared by the whole session."""
+    from tests.support.registry import real_registry
+
+    with real_registry(tmp_path_factory.mktemp("registry")) as url:
+        yield url
+
+
 @pytest.fixture
 def name():
     """A prefix for topics and groups that no other test uses."""
