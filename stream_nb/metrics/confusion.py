@@ -53,6 +53,10 @@ class Confusion:
     def accuracy(self) -> float | None:
         return share(self.total - self.errors, self.total)
 
+    def sizes(self) -> dict[str, int]:
+        """How many messages each class truly has."""
+        return {label: self._true[label] for label in self.classes}
+
     def precision(self, label: str) -> float | None:
         return share(self._cells[label, label], self._predicted[label])
 

@@ -110,6 +110,12 @@ class MixDrift(msgspec.Struct, array_like=True):
         self.usual = [] if change else [*self.usual, block][-REMEMBERED_BLOCKS:]
         return change
 
+    def rename(self, old: str, new: str) -> None:
+        """To a name that is not in use."""
+        for block in (*self.usual, self.block):
+            if old in block:
+                block[new] = block.pop(old)
+
 
 def _compare(old: Counter[str], new: Counter[str]) -> tuple[str, Shift] | None:
     old_size, new_size = old.total(), new.total()

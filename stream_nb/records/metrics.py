@@ -47,6 +47,24 @@ class WorkerRecord(msgspec.Struct, kw_only=True):
     """What an administrator should know, though the worker is well."""
 
 
+class Covered(msgspec.Struct):
+    """A stretch of the stream: its predictions, the labels that scored them, and the errors among those."""
+
+    predictions: int = 0
+    labelled: int = 0
+    errors: int = 0
+
+
+class Threshold(msgspec.Struct):
+    """What the labelled messages would have been given, had the positive class had this cost."""
+
+    threshold: float
+    cost: float
+    given: int
+    precision: float | None
+    recall: float | None
+
+
 class Figures(msgspec.Struct, kw_only=True):
     predictions: int = 0
     predicted: dict[str, int] = {}
@@ -55,6 +73,8 @@ class Figures(msgspec.Struct, kw_only=True):
     unsure_share: float | None = None
     labelled_share: float | None = None
     corrections_per_thousand: float | None = None
+    coverage: Covered | None = None
+    """The counts that the two figures above are made of. Late labels make it longer than `predictions`."""
     dead_letters: dict[str, int] = {}
     outcomes: dict[str, int] = {}
     labelled: int = 0
@@ -82,10 +102,20 @@ class QualityRecord(Figures):
     held_users: list[str] = []
     """The users who are held altogether at present; the first `MAX_HELD_NAMED` of them."""
     recent: Figures = msgspec.field(default_factory=Figures)
+    positive: str | None = None
+    """The class to be caught, which `thresholds` is about."""
+    thresholds: list[Threshold] = []
 
     @classmethod
-    def of(cls, quality: Quality, time: float, model: ModelState | None, last_snapshot: float | None) -> Self:
-        record = msgspec.convert(quality.report(), cls)
+    def of(
+        cls,
+        quality: Quality,
+        time: float,
+        model: ModelState | None,
+        last_snapshot: float | None,
+        positive: str | None = None,
+    ) -> Self:
+        record = msgspec.convert(quality.report(positive), cls)
         return msgspec.structs.replace(record, time=time, model=model, last_snapshot=last_snapshot)
 
 
