@@ -73,16 +73,20 @@ class Evidence:
         if new_class or record.new:
             _check_room(len(self.classes.labels) + new_class, len(self.likelihoods) + len(record.new))
 
-    def update(self, record: Record, label: str) -> int:
+    def update(self, record: Record, label: str, weight: float = 1.0) -> int:
         """Count a record. Returns the weight that its mail got, which `revert` needs."""
         c = self._position(label)
         for name, likelihood in record.new.items():
             self._adopt(name, likelihood)
-        self.classes.update(c)
+        self.classes.update(c, 1, weight)
         for name, value in record.values.items():
             likelihood = self.likelihoods[name]
             likelihood.records += 1
-            likelihood.update(value, c)
+            if weight <= 1.0:
+                likelihood.update(value, c, weight)
+            else:
+                for portion in likelihood.portions(weight, c):
+                    likelihood.update(value, c, portion)
         return 0 if record.mail is None else self.mail_likelihood().update(record.mail, c)
 
     def revert(self, record: Record, label: str, weight: float, mail_weight: int | None) -> None:
@@ -112,6 +116,11 @@ class Evidence:
             self.likelihoods[name].merge(theirs, positions)
         if other.mail:
             self.mail_likelihood().merge(other.mail, positions)
+
+    def refresh(self) -> None:
+        """Cut all bins anew. What a number says then depends on the records alone, and not on their order."""
+        for likelihood in self.likelihoods.values():
+            likelihood.refresh()
 
     def fade(self, factor: float) -> None:
         """The mail likelihood is left out: it follows the clock in its own way."""

@@ -3,8 +3,9 @@
 The pieces are the header, one for each feature, the ledger's, the mail likelihood's, and an end mark. They
 are written and read one at a time, so neither direction holds a second copy of the model.
 
-Format 2 has the aliases' pieces before the end mark, and then the users' if there are any. A model with
-neither is written in format 1, which the workers of an older release can read during an upgrade.
+Format 2 has the aliases' pieces before the end mark, and then the users' if there are any. Its header
+has more fields. A model that needs none of this is written in format 1, which the workers of an older release can
+read during an upgrade.
 """
 
 import fcntl
@@ -42,7 +43,7 @@ _MAX_PIECE = 2**30
 """A greater length is damage, and must not be allocated."""
 
 
-class _Header(msgspec.Struct, forbid_unknown_fields=True):
+class _Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     settings: Settings
     version: int
     classes: Classes
@@ -52,6 +53,8 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True):
     time: float | None
     first_step: int
     python_labels: dict[str, bool | int | float]
+    weighted: bool = False
+    """From format 2: whether the ledger's pieces end with its weights."""
 
 
 def write_model(model: Model, file: BinaryIO) -> None:
@@ -158,6 +161,7 @@ def _pieces(model: Model) -> Iterator[bytes | bytearray | memoryview]:
         time=model.time,
         first_step=model.first_step,
         python_labels=model.python_labels,
+        weighted=model.ledger.is_weighted,
     )
     yield msgspec.msgpack.encode(header)
     yield from map(msgspec.msgpack.encode, evidence.likelihoods.values())
@@ -171,7 +175,7 @@ def _pieces(model: Model) -> Iterator[bytes | bytearray | memoryview]:
 
 
 def _needs_format_2(model: Model) -> bool:
-    return len(model.aliases.rows) > 0 or model.people is not None
+    return len(model.aliases.rows) > 0 or model.people is not None or model.ledger.is_weighted
 
 
 def _checked_pieces(stream: IO[bytes]) -> Iterator[bytes]:
@@ -204,7 +208,7 @@ def _decode_format_1(pieces: Iterator[bytes]) -> Model:
     evidence.classes = header.classes
     for name, kind in header.features:
         evidence.likelihoods[name] = msgspec.msgpack.decode(next(pieces), type=KINDS[kind])
-    model.ledger = Ledger.load(model.settings.ledger_size, pieces)
+    model.ledger = Ledger.load(model.settings.ledger_size, pieces, header.weighted)
     if header.has_mail:
         likelihood_class = choose_mail_likelihood(model.settings)
         evidence.mail = likelihood_class.load(model.settings, len(header.classes.labels), pieces)

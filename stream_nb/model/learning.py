@@ -6,19 +6,22 @@ import msgspec
 
 from stream_nb.errors import InputError
 from stream_nb.model.classes import as_label
-from stream_nb.model.fading import faded
 from stream_nb.model.features import Features
 from stream_nb.model.ledger import Key, LedgerRow, Lesson, Outcome, key_code, label_code
+from stream_nb.model.limits import MAX_WEIGHT
 from stream_nb.model.people.journal import Said
 from stream_nb.model.people.labels import Labels, outcome_of
 from stream_nb.model.people.names import name_code, user_name
 from stream_nb.model.people.teaching import UserLesson
 from stream_nb.model.record import Record
 from stream_nb.model.state import ModelState
+from stream_nb.model.values import plain
 
 _LAST_TIME = 1e11
 """The year 5138. A later time is in milliseconds by mistake, and would fade everything away."""
 _LEARNED = Outcome("learned", shared=True)
+_WEIGHT_GRAIN = 2**28
+"""Weights are rounded to this part of 1, so that their sums are exact and can be taken apart again."""
 
 
 class Learning(ModelState):
@@ -36,12 +39,15 @@ class Learning(ModelState):
         return self._is_known(key_code(key))
 
     def unlearn(self, lesson: Lesson) -> None:
-        """Take out what this lesson counted. For one without a key, the caller's word is taken."""
+        """Take out what this lesson counted. For one without a key, the caller's word is taken, and its weight."""
         record = self.evidence.read(lesson.features)
+        lesson = _with_checked_weight(lesson, record)
+        if not lesson.weight:
+            return
         if lesson.key is None:
             if lesson.user is not None:
                 raise InputError("give the message an id to unlearn a user's label on it", "bad-record")
-            self._unlearn_unledgered(record, lesson.label)
+            self._unlearn_unledgered(record, lesson.label, lesson.weight)
             return
         if lesson.user is not None or self._has_users(self._message(lesson, lesson.key)):
             self._unlearn_among_users(lesson, record, self._message(lesson, lesson.key))
@@ -67,6 +73,10 @@ class Learning(ModelState):
 
     def _apply(self, lesson: Lesson, record: Record) -> Outcome:
         label = self._check(lesson, record)
+        if type(lesson.weight) is not float or lesson.weight != 1.0:
+            lesson = _with_checked_weight(lesson, record)
+            if not lesson.weight:
+                return Outcome("frozen", "its weight is 0")
         if lesson.user is not None:
             return self._apply_for_user(msgspec.structs.replace(lesson, label=label), record, lesson.user)
         if lesson.key is None:
@@ -77,7 +87,7 @@ class Learning(ModelState):
         if self.people and self._has_users(key):
             self._advance(lesson.time, record)
             labels = Labels(self, self.people, key, lesson.features)
-            return labels.give_common(Said(label, lesson.by == "person"))
+            return labels.give_common(Said(label, lesson.by == "person"), lesson.weight)
         return self._relabel(lesson, record, key, self.ledger.get(key), label)
 
     def _apply_for_user(self, lesson: Lesson, record: Record, user: str) -> Outcome:
@@ -131,22 +141,22 @@ class Learning(ModelState):
     def _relabel(
         self, lesson: Lesson, record: Record, key: int, old: LedgerRow | None, label: str | None
     ) -> Outcome:
-        """Give a ledgered message this label, in place of the one in its old row."""
+        """Give a ledgered message this label, in place of the one in its old row, and the lesson's weight."""
         code = label_code(label)
         by_person = lesson.by == "person"
-        if old and old.label == code:
+        if old and old.label == code and (old.weight == lesson.weight or label is None):
             if by_person:
                 self.ledger.replace(old._replace(by_person=True))
             return Outcome("duplicate", shared=True, key=key)
         if old and old.by_person and not by_person:
             return Outcome("overruled", "a person has decided otherwise", key=key)
         previous, mail_weight = self._change(lesson, record, old, label)
-        row = LedgerRow(key, code, mail_weight, self._step(), by_person)
+        row = LedgerRow(key, code, mail_weight, self._step(), by_person, lesson.weight)
         if old:
             self.ledger.replace(row)
         else:
             self.ledger.add(row)
-        return outcome_of(previous, label, True, key)
+        return outcome_of(previous, label, True, key, reweighed=previous == label)
 
     def _check(self, lesson: Lesson, record: Record) -> str | None:
         """The lesson's label, once it is certain that the lesson can be applied."""
@@ -170,16 +180,27 @@ class Learning(ModelState):
         self._advance(lesson.time, record)
         previous = self.label_of(old) if old else None
         if old and previous is not None:
-            self._revert(record, previous, faded(self._step() - old.step), old.mail_weight)
+            self._revert(record, previous, self._weight_now(old), old.mail_weight)
             record = self.evidence.read(lesson.features)  # one of its features may have gone
         if label is None:
             return previous, 0
-        return previous, self.evidence.update(record, label)
+        return previous, self.evidence.update(record, label, lesson.weight)
 
-    def _unlearn_unledgered(self, record: Record, label: str | None) -> None:
+    def _unlearn_unledgered(self, record: Record, label: str | None, weight: float) -> None:
         if label is None or label not in self.evidence.classes.labels or record.new:
             raise InputError("the model has not learned this message with this label", "bad-label")
         if self.time is not None:
             raise InputError("evidence has faded since: give the message an id to unlearn it", "bad-record")
-        self._revert(record, label, 1.0, None)
+        self._revert(record, label, weight, None)
         self.version += 1
+
+
+def _with_checked_weight(lesson: Lesson, record: Record) -> Lesson:
+    weight = plain(lesson.weight)
+    if not (isinstance(weight, int | float) and 0 <= weight <= MAX_WEIGHT):
+        raise InputError(f"a weight must be a number from 0 to {MAX_WEIGHT:,.0f}", "bad-record")
+    if weight not in (0, 1) and record.mail is not None:
+        raise InputError("a mail takes no weight but 0 or 1: the mail model weighs each itself", "bad-record")
+    if weight not in (0, 1) and lesson.user is not None:
+        raise InputError("a user's label takes no weight but 0 or 1: all users count alike", "bad-record")
+    return msgspec.structs.replace(lesson, weight=round(weight * _WEIGHT_GRAIN) / _WEIGHT_GRAIN)

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
 from stream_nb.model.features import Features
 from stream_nb.model.people.likeness import SenderCode
@@ -37,6 +38,8 @@ class Lesson(msgspec.Struct):
     """The true time of a user's label, in Unix seconds, if that is not `time`. An undo goes by it."""
     imported: bool = False
     """A user's label that comes from whole folders at once. However surprising those are, they are no burst."""
+    weight: float = 1.0
+    """For how many records it counts. A mail and a user's label take only 0 and 1."""
 
 
 class Outcome(msgspec.Struct, frozen=True, repr_omit_defaults=True):
@@ -61,6 +64,8 @@ class LedgerRow(NamedTuple):
     step: int = 0
     """The fading step at which it was learned."""
     by_person: bool = False
+    weight: float = 1.0
+    """The lesson's."""
 
 
 _ENTRY = struct.Struct("<QQQq?")
@@ -81,12 +86,22 @@ def label_code(label: str | None) -> int:
     return 0 if label is None else xxhash.xxh3_64_intdigest(label.encode()) | 1
 
 
+def _hash(packed: bytes | bytearray, weight: float) -> int:
+    """A row's part in the checksum. Its last byte is `by_person`, which is left out."""
+    return xxhash.xxh3_64_intdigest(packed[:-1] if weight == 1.0 else packed[:-1] + struct.pack("<d", weight))
+
+
 class Ledger:
-    """The entries of the latest `size` messages, packed in a ring: 33 bytes each, and 12 for the index."""
+    """The entries of the latest `size` messages, packed in a ring: 33 bytes each, and 12 for the index.
+
+    Weights take 8 more, in an array beside the ring, once any of them is not 1.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = size
         self._ring = bytearray()
+        self._weights: NDArray[np.float64] | None = None
+        """By slot. It may be longer than the ring."""
         self._next = 0
         """The slot that the next new key takes."""
         self._checksum = 0
@@ -100,6 +115,10 @@ class Ledger:
     def __iter__(self) -> Iterator[LedgerRow]:
         """Oldest first."""
         return (self._read((self._next + i) % len(self)) for i in range(len(self)))
+
+    @property
+    def is_weighted(self) -> bool:
+        return self._weights is not None
 
     def get(self, key: int) -> LedgerRow | None:
         slot = self._find(key)
@@ -135,28 +154,40 @@ class Ledger:
         yield struct.pack("<QQQ", len(self._ring), self._next, self._checksum)
         for start in range(0, len(self._ring), _PIECE):
             yield self._ring[start : start + _PIECE]
+        if self._weights is not None:
+            yield self._weights[: len(self)].astype("<f8").tobytes()
 
     @classmethod
-    def load(cls, size: int, pieces: Iterator[bytes]) -> "Ledger":
+    def load(cls, size: int, pieces: Iterator[bytes], is_weighted: bool = False) -> "Ledger":
         ledger = cls(size)
         length, ledger._next, ledger._checksum = struct.unpack("<QQQ", next(pieces))
         while len(ledger._ring) < length:
             ledger._ring += next(pieces)
+        if is_weighted:
+            ledger._weights = np.frombuffer(next(pieces), "<f8", len(ledger)).astype(np.float64)
         return ledger
 
     def _read(self, slot: int) -> LedgerRow:
-        return LedgerRow._make(_ENTRY.unpack_from(self._ring, slot * _ENTRY.size))
+        weight = 1.0 if self._weights is None else self._weights.item(slot)
+        return LedgerRow._make((*_ENTRY.unpack_from(self._ring, slot * _ENTRY.size), weight))
 
     def _write(self, slot: int, entry: LedgerRow) -> None:
         place = slice(slot * _ENTRY.size, (slot + 1) * _ENTRY.size)
-        packed = _ENTRY.pack(*entry)
-        old = self._ring[place]
-        # The last byte is `by_person`, which the checksum leaves out.
-        if old and self._read(slot).label:
-            self._checksum ^= xxhash.xxh3_64_intdigest(old[:-1])
+        packed = _ENTRY.pack(*entry[:-1])
+        if (old_packed := self._ring[place]) and (old := self._read(slot)).label:
+            self._checksum ^= _hash(old_packed, old.weight)
         if entry.label:
-            self._checksum ^= xxhash.xxh3_64_intdigest(packed[:-1])
+            self._checksum ^= _hash(packed, entry.weight)
         self._ring[place] = packed
+        if entry.weight != 1.0 or self._weights is not None:
+            self._write_weight(slot, entry.weight)
+
+    def _write_weight(self, slot: int, weight: float) -> None:
+        if self._weights is None:
+            self._weights = np.ones(len(self))
+        elif slot == len(self._weights):
+            self._weights = np.concatenate([self._weights, np.ones(min(slot, self._size - slot))])
+        self._weights[slot] = weight
 
     def _find(self, key: int) -> int | None:
         slot = self._recent.get(key)

@@ -13,6 +13,8 @@ MAX_MAGNITUDE = 1e100
 """Squares of such numbers, and sums of the squares, still fit a float."""
 MAX_COUNT = 1e12
 """Sums of thousands of such counts are still exact in a float."""
+MAX_WEIGHT = 1e9
+"""Of one record. Taking out a heavier one would round away too much of the others."""
 MAX_CATEGORIES = 100_000
 """Distinct values of one feature."""
 MAX_TEXT_LENGTH = 1_000_000

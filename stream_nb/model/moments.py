@@ -36,6 +36,9 @@ class Moments(msgspec.Struct, array_like=True):
         delta = x - self.mean
         if self.near is not None or delta * delta > _FAR * self.squares:
             self._set_aside(x, weight)
+            if not self.total:  # `x * weight / weight` may miss x, and would give a constant a variance.
+                self.total, self.mean = weight, x
+                return
         self.total += weight
         self.mean += delta * weight / self.total
         self.squares += weight * delta * (x - self.mean)

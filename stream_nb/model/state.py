@@ -44,18 +44,18 @@ class ModelState:
                 "bad-record",
             )
 
-    def count(self, key: int, x: Features, label: str, by_person: bool) -> None:
+    def count(self, key: int, x: Features, label: str, by_person: bool, weight: float = 1.0) -> None:
         """Count a message under a ledger key that has no label."""
         record = self.evidence.read(x)
         self.evidence.admit(record, label)
-        mail_weight = self.evidence.update(record, label)
-        self.ledger.put(LedgerRow(key, label_code(label), mail_weight, self._step(), by_person))
+        mail_weight = self.evidence.update(record, label, weight)
+        self.ledger.put(LedgerRow(key, label_code(label), mail_weight, self._step(), by_person, weight))
 
     def uncount(self, key: int, x: Features) -> None:
         """Take out whatever is counted under a ledger key."""
         row = self.ledger.get(key)
         if row and (label := self.label_of(row)) is not None:
-            self._revert(self.evidence.read(x), label, faded(self._step() - row.step), row.mail_weight)
+            self._revert(self.evidence.read(x), label, self._weight_now(row), row.mail_weight)
             self.ledger.replace(LedgerRow(key, by_person=row.by_person))
 
     def needs_features(self, key: int, record: Record) -> bool:
@@ -87,6 +87,9 @@ class ModelState:
         self.evidence.revert(record, label, weight, mail_weight)
         if label not in self.evidence.classes.labels:
             self.python_labels.pop(label, None)
+
+    def _weight_now(self, row: LedgerRow) -> float:
+        return row.weight * faded(self._step() - row.step)
 
     def _step(self) -> int:
         """Fading steps since the first lesson with a time."""

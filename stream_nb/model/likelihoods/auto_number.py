@@ -1,7 +1,7 @@
 """Numbers under the auto preset: a bell curve while the data fits one, and bins once it does not."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -70,15 +70,19 @@ class AutoNumber(Gaussian, kw_only=True):
         self.bins.add_classes(number)
         super().refresh()
 
-    def update(self, value: float, c: int) -> None:
+    def update(self, value: float, c: int, weight: float) -> None:
         own = self.stats[c]
         squares = own.squares
-        own.update(value)
+        own.update(value, weight)
         self._stale.add(c)
-        self.bins.count(value, c)
-        wild = not self.binned and own.squares > 2 * squares and own.total > _LEAST_VALUES
+        self.bins.count(value, c, weight)
+        wild = not self.binned and own.squares > 2 * squares and own.total > _LEAST_VALUES and weight <= 1
         if wild or self.bins.wait <= 0:
             self.refresh()  # a wild value spoils a curve but not the bins, so it cannot wait
+
+    def portions(self, weight: float, c: int) -> Iterable[float]:
+        """The first portion is at most 1, and only that one can be wild."""
+        return self.bins.portions(weight, c)
 
     def revert(self, value: float, c: int, weight: float) -> None:
         squares = self.stats[c].squares

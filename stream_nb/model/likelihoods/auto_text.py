@@ -64,13 +64,14 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
             return Text({}, words)
         return Text({as_category(value): 1.0}, words)
 
-    def update(self, value: Text, c: int) -> None:
+    def update(self, value: Text, c: int, weight: float) -> None:
         judge, bag = self._judge(value)
-        judge.test(bag, c, 1.0)
-        self.categories.update(value.category, c)
-        self.words.update(value.words, c)
+        judge.test(bag, c, weight)  # Once: a repeat would find itself counted, and make noise look telling.
+        self.categories.update(value.category, c, weight)
+        self.words.update(value.words, c, weight)
         if value.number is not None:
-            self.numbers.update(value.number, c)
+            for portion in self.numbers.portions(weight, c):
+                self.numbers.update(value.number, c, portion)
 
     def revert(self, value: Text, c: int, weight: float) -> None:
         self.categories.revert(value.category, c, weight)

@@ -69,11 +69,16 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
         """`log_terms` by value and class. Override it only to apply the same formula to a whole column."""
         return np.array([self.log_terms(value) for value in values])
 
-    def update(self, value: V, c: int) -> None:
+    def update(self, value: V, c: int, weight: float) -> None:
+        """Count a value `weight` times."""
         raise NotImplementedError
 
+    def portions(self, weight: float, c: int) -> Iterable[float]:
+        """A weight in the parts that `update` must get in turn, to do what repeating the value would."""
+        return (weight,)
+
     def revert(self, value: V, c: int, weight: float) -> None:
-        """Take out a value whose weight has faded from 1 to `weight`."""
+        """Take out a value. `weight` is what fading has left of the one that it was counted with."""
         raise NotImplementedError
 
     def describe(self, c: int) -> dict[str, Any]:

@@ -33,11 +33,11 @@ class Bernoulli(Counting, kw_only=True):
     def parse(self, value: object) -> Bag:
         return {token: float(count > 0) for token, count in as_bag(value).items()}
 
-    def update(self, value: Bag, c: int) -> None:
+    def update(self, value: Bag, c: int, weight: float) -> None:
         self._tally(value, c, -1)
-        super().update(value, c)
+        super().update(value, c, weight)
         self._tally(value, c, +1)
-        self.sizes[c] += 1
+        self.sizes[c] += weight
 
     def revert(self, value: Bag, c: int, weight: float) -> None:
         self._tally(value, c, -1)

@@ -8,7 +8,7 @@ bins are runs of cells, and are cut anew as the data grows.
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -30,6 +30,8 @@ _REPEATS = 8
 """Values that come this often on average are codes or levels, and each gets a bin."""
 _MIN_WAIT, _MAX_WAIT = 2, 2_000
 """Bins are cut anew when the values have doubled, within these bounds."""
+_MAX_PORTIONS = 12
+"""So that a huge weight takes bounded time. Past these, the rest of it is counted at once."""
 
 
 class Binned(Likelihood[Counts[float], float], kw_only=True):
@@ -60,18 +62,30 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
 
     parse = staticmethod(as_number)
 
-    def update(self, value: float, c: int) -> None:
-        self.count(value, c)
+    def update(self, value: float, c: int, weight: float) -> None:
+        self.count(value, c, weight)
         if self.wait <= 0:
             self.refresh()
 
-    def count(self, value: float, c: int) -> None:
+    def portions(self, weight: float, c: int) -> Iterator[float]:
+        """Each ends where a cut is due, so the next is worked out only once this one has been counted."""
+        portion = 1.0
+        for _ in range(_MAX_PORTIONS):
+            if weight <= portion:
+                break
+            yield portion
+            weight -= portion
+            portion = float(max(1, min(self.wait, math.ceil(self.due[c] - self.stats[c].total) + 1)))
+        yield weight
+
+    def count(self, value: float, c: int, weight: float) -> None:
         cell, own = self._cell(value), self.stats[c]
-        if own.total >= self.due[c] or (self.few and not any(cell in each.of for each in self.stats)):
+        is_due = own.total + (weight - 1.0) >= self.due[c]
+        if is_due or (self.few and not any(cell in each.of for each in self.stats)):
             self.wait = 0
-        own.update(cell)
-        self.rows[bisect.bisect(self.edges, value)][c] += 1.0
-        self.wait -= 1
+        own.update(cell, weight)
+        self.rows[bisect.bisect(self.edges, value)][c] += weight
+        self.wait -= 1 if weight <= 1.0 else math.ceil(weight)
 
     def revert(self, value: float, c: int, weight: float) -> None:
         self.stats[c].revert(self._cell(value), weight)

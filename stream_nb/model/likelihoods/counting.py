@@ -29,12 +29,12 @@ class Counting(Likelihood[TokenCounts, Bag], kw_only=True):
     def parse(self, value: object) -> Bag:
         return as_bag(value)
 
-    def update(self, value: Bag, c: int) -> None:
+    def update(self, value: Bag, c: int, weight: float) -> None:
         known, counts = self.vocabulary.of, self.stats[c]
         for key, count in value.items():
             if key in known or len(known) < self.capacity:
-                self.vocabulary.update(key)
-                counts.update(key, count)
+                self.vocabulary.update(key, weight)
+                counts.update(key, count * weight)
 
     def revert(self, value: Bag, c: int, weight: float) -> None:
         for key, count in value.items():

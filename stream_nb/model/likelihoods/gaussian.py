@@ -60,8 +60,8 @@ class Gaussian(Likelihood[Moments, float]):
 
     parse = staticmethod(as_number)
 
-    def update(self, value: float, c: int) -> None:
-        self.stats[c].update(value)
+    def update(self, value: float, c: int, weight: float) -> None:
+        self.stats[c].update(value, weight)
         self._stale.add(c)
 
     def revert(self, value: float, c: int, weight: float) -> None:

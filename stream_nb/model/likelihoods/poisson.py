@@ -20,8 +20,8 @@ class Poisson(Likelihood[Moments, float]):
     def parse(self, value: object) -> float:
         return as_count(value)
 
-    def update(self, value: float, c: int) -> None:
-        self.stats[c].update(value)
+    def update(self, value: float, c: int, weight: float) -> None:
+        self.stats[c].update(value, weight)
 
     def revert(self, value: float, c: int, weight: float) -> None:
         self.stats[c].revert(value, weight)

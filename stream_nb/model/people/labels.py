@@ -38,10 +38,25 @@ class Labels:
         aside = self.aside(user)
         return aside if aside.label is not None else self.counted(user)
 
+    def common_weight(self) -> float:
+        """Only the common label can have another weight than 1."""
+        is_aside = self.aside(COMMON).label is not None
+        row = (self._people.aside if is_aside else self._model.ledger).get(self.message)
+        return row.weight if row and row.label else 1.0
+
+    def users(self) -> Iterator[int]:
+        """The codes of those who have labelled the message, the latest first."""
+        seen = set()  # The table drops its oldest rows, and a row that is entered again can close a loop.
+        key = self._people.chain.key_of(self.message)
+        while key is not None and key not in seen:
+            seen.add(key)
+            yield self.message ^ key
+            key = self._people.chain.key_of(key)
+
     def enrol(self, user: int) -> None:
         """Call this before a user's first label on the message."""
         chain, key = self._people.chain, self.message ^ user
-        if user in self._users():
+        if user in self.users():
             return
         if (earlier := chain.key_of(self.message)) is not None:
             chain.set(key, earlier)
@@ -58,19 +73,19 @@ class Labels:
         if row or said.by_person:
             self._model.ledger.put((row or LedgerRow(key))._replace(by_person=said.by_person))
 
-    def set_aside(self, user: int, said: Said) -> None:
+    def set_aside(self, user: int, said: Said, weight: float = 1.0) -> None:
         """Keep a label without counting it. Without a label, the one that was kept goes."""
         old = self.aside(user)
-        if old != said:
+        if old != said or (user == COMMON and said.label is not None and weight != self.common_weight()):
             key, label = self.message ^ user, self._people.code_of(said.label)
             # A label that is not counted has no mail weight, so that field holds `in_burst`.
-            self._people.aside.put(LedgerRow(key, label, int(said.in_burst), by_person=said.by_person))
+            self._people.aside.put(LedgerRow(key, label, int(said.in_burst), 0, said.by_person, weight))
             self._tally(user, held=(said.label is not None) - (old.label is not None))
 
     def displace_common(self) -> None:
         common = self.counted(COMMON)
         if common.label is not None:
-            self.set_aside(COMMON, common)
+            self.set_aside(COMMON, common, self.common_weight())
             self._model.uncount(self.message, self.features)
 
     def settle_common(self) -> None:
@@ -82,38 +97,41 @@ class Labels:
             self.displace_common()
         elif self.counted(COMMON).label is None:
             try:
-                self._model.count(self.message, self.features, common.label, common.by_person)
+                self._model.count(
+                    self.message, self.features, common.label, common.by_person, self.common_weight()
+                )
             except InputError:  # The model has reached a limit since. The label stays aside.
                 return
             self.set_aside(COMMON, Said())
 
-    def give_common(self, said: Said) -> Outcome:
+    def give_common(self, said: Said, weight: float) -> Outcome:
         """Take a label without a user. A person's, which is the administrator's, goes before the users'."""
         old = self.said(COMMON)
-        if old.label == said.label:
+        reweighed = said.label is not None and weight != self.common_weight()
+        if old.label == said.label and not reweighed:
             said = Said(said.label, said.by_person or old.by_person)
         elif not said.by_person and (old.by_person or self._denied(said.label)):
             return Outcome("overruled", "a person has decided otherwise", key=self.message)
-        if old == said:
+        if old == said and not reweighed:
             return Outcome("duplicate", shared=True, key=self.message)
-        for user in list(self._users()):
+        for user in list(self.users()):
             theirs = self.counted(user)
             if said.label is not None and theirs.label not in (None, said.label):
                 self.set_aside(user, self.said(user))
                 self.count(user, Said())
-        if self.counted(COMMON).label != said.label:
+        if self.counted(COMMON).label != said.label or reweighed:
             self._model.uncount(self.message, self.features)
         row = self._model.ledger.get(self.message) or LedgerRow(self.message)
         self._model.ledger.put(row._replace(by_person=said.by_person))
-        self.set_aside(COMMON, Said() if row.label or said.label is None else said)
+        self.set_aside(COMMON, Said() if row.label or said.label is None else said, weight)
         self.settle_common()
         self._model.version += 1
         self._people.changes += 1
-        return outcome_of(old.label, said.label, True, self.message)
+        return outcome_of(old.label, said.label, True, self.message, reweighed)
 
     def _put_in(self, user: int, label: str) -> None:
         common = self.counted(COMMON)
-        if common.label == label:
+        if common.label == label and self.common_weight() == 1:
             self.set_aside(COMMON, common)
             self._hand_over(COMMON, user)
         else:
@@ -125,7 +143,7 @@ class Labels:
         label, common = self.counted(user).label, self.aside(COMMON)
         if label is None:
             return
-        if label == common.label and not self._any_counted(but=user):
+        if label == common.label and self.common_weight() == 1 and not self._any_counted(but=user):
             self._hand_over(user, COMMON, common.by_person)
             self.set_aside(COMMON, Said())
         else:
@@ -141,22 +159,12 @@ class Labels:
         ledger.put(row._replace(key=self.message ^ taker, by_person=by_person))
 
     def _any_counted(self, but: int = COMMON) -> bool:
-        return any(self.counted(user).label is not None for user in self._users() if user != but)
+        return any(self.counted(user).label is not None for user in self.users() if user != but)
 
     def _denied(self, label: str | None) -> bool:
         """Whether any user has, in person, said otherwise."""
-        words = (
-            self.counted(user) if self.said(user).in_burst else self.said(user) for user in self._users()
-        )
+        words = (self.counted(user) if self.said(user).in_burst else self.said(user) for user in self.users())
         return any(said.by_person and said.label != label for said in words)
-
-    def _users(self) -> Iterator[int]:
-        seen = set()  # The table drops its oldest rows, and a row that is entered again can close a loop.
-        key = self._people.chain.key_of(self.message)
-        while key is not None and key not in seen:
-            seen.add(key)
-            yield self.message ^ key
-            key = self._people.chain.key_of(key)
 
     def _tally(self, code: int, shared: int = 0, held: int = 0) -> None:
         if user := self._people.users.get(code):
@@ -165,9 +173,11 @@ class Labels:
             self._people.retally(code)
 
 
-def outcome_of(previous: str | None, label: str | None, shared: bool, key: int) -> Outcome:
+def outcome_of(
+    previous: str | None, label: str | None, shared: bool, key: int, reweighed: bool = False
+) -> Outcome:
     if label is None:
         return Outcome("withdrawn", previous=previous, shared=shared, key=key)
-    if label == previous:
+    if label == previous and not reweighed:
         return Outcome("duplicate", shared=shared, key=key)
     return Outcome("learned" if previous is None else "corrected", previous=previous, shared=shared, key=key)

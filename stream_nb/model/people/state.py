@@ -57,6 +57,7 @@ class _Header(msgspec.Struct, array_like=True):
     labels: list[str]
     rules: Rules
     waiting: Memory
+    weighted: bool = False
 
 
 class People:
@@ -130,7 +131,12 @@ class People:
 
     def dump(self) -> Iterator[bytes | bytearray]:
         header = _Header(
-            len(self.users), self.changes, sorted(self.labels.values()), self.rules, self.waiting
+            len(self.users),
+            self.changes,
+            sorted(self.labels.values()),
+            self.rules,
+            self.waiting,
+            self.aside.is_weighted,
         )
         yield msgspec.msgpack.encode(header, order="deterministic")
         for code in sorted(self.users):
@@ -149,7 +155,7 @@ class People:
             code = name_code(user.name)
             people.users[code] = user
             people.retally(code)
-        people.aside = Ledger.load(ledger_size, pieces)
+        people.aside = Ledger.load(ledger_size, pieces, header.weighted)
         people.chain = Aliases(Ledger.load(ledger_size, pieces))
         return people
 

@@ -177,7 +177,11 @@ class UserLesson:
         labels = self._labels
         counted = labels.counted(self._code).label
         common = labels.said(COMMON).label
-        if step.counted.label not in (None, counted) or common not in (None, counted):
+        if (
+            step.counted.label not in (None, counted)
+            or common not in (None, counted)
+            or labels.common_weight() != 1
+        ):
             return True  # A label may have to be counted again.
         if common is not None and (step.counted.by_person or step.held.by_person):
             return True  # The user's earlier word may set the common label aside again.
