@@ -13,6 +13,7 @@ import click
 
 from stream_nb.cli.kafka_options import kafka_options, partitions_option, replication_option
 from stream_nb.cli.options import DURATION, FILE, json_option
+from stream_nb.cli.target import since_time
 from stream_nb.errors import BrokerError, SettingsError, StreamNBError
 from stream_nb.text import printable
 
@@ -120,8 +121,9 @@ def import_(
     "--to", "version", type=click.IntRange(min=0), metavar="VERSION", help="Go back to this version."
 )
 @click.option("--ago", type=DURATION, help="Go back this long.")
+@click.option("--since", metavar="WHEN", help="Take back all since this time, such as 2025-03-01T09:30:00Z.")
 @kafka_options
-def rollback(version: int | None, ago: float | None, connection: "Connection", topics: "Topics") -> None:
+def rollback(version: int | None, ago: float | None, since: str | None, connection: "Connection", topics: "Topics") -> None:
     """Go back to an earlier model: by default, the last snapshot before the present version.
 
     The labels learned since are taken away, and can be sent again. The version goes on rising, so a
@@ -134,15 +136,18 @@ def rollback(version: int | None, ago: float | None, connection: "Connection", t
 
     if version is not None and ago is not None:
         raise SettingsError("give --to or --ago, not both")
+    if since is not None and (version is not None or ago is not None):
+        raise SettingsError("give --since without --to and --ago")
+    until = since_time(since) if since is not None else None if ago is None else time.time() - ago
     if history.is_lost(connection, topics):
-        if version is not None or ago is not None:
+        if version is not None or until is not None:
             raise history.LogLost(topics)
         _restart_log(connection, topics)
         return
     live = _live(connection, topics)
     present, edition = live.version, live.settings.edition
     del live  # It can be large, and another is about to be built.
-    if version is None and ago is None:
+    if version is None and until is None:
         earlier = [
             each.version for each in Snapshots(connection, topics).restore_points() if each.version < present
         ]
@@ -155,7 +160,7 @@ def rollback(version: int | None, ago: float | None, connection: "Connection", t
         connection,
         topics,
         math.inf if version is None else version,
-        math.inf if ago is None else time.time() - ago,
+        math.inf if until is None else until,
     )
     if model.version == present:
         log.info("There is nothing to take back: the model was already at version %d", present)

@@ -3,6 +3,7 @@
 import functools
 import time
 from contextlib import closing
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -10,7 +11,8 @@ import click
 
 from stream_nb.cli.kafka_options import kafka_options
 from stream_nb.cli.options import FILE, Command
-from stream_nb.errors import StreamNBError
+from stream_nb.config import kinds
+from stream_nb.errors import SettingsError, StreamNBError
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.connection import Connection
@@ -42,6 +44,24 @@ def target_options(command: Command) -> Command:
 
     model_option = click.option("--model", "path", type=FILE, help="A model file, in place of the stage.")
     return model_option(kafka_options(with_target))
+
+
+def since_time(text: str) -> float:
+    """The value of a `--since`, in Unix seconds."""
+    try:
+        ago: float = kinds.DURATION.read(text)
+    except SettingsError:
+        pass
+    else:
+        if text.strip()[-1].isalpha():  # A bare number may be meant as a date, such as 20250301.
+            return max(0.0, time.time() - ago)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise SettingsError(
+            "--since takes a duration such as 2h, or a time such as 2025-03-01T09:30:00Z"
+        ) from None
+    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 class _File:
@@ -92,6 +112,8 @@ class _Stage:
         return [
             *places,
             "Each `stream-nb serve`: mail that it owes Kafka, and its copy of the model, until it has caught up",
+            "Each history of `stream-nb monitor --web` or `find`: subjects, senders and labels, until that command"
+            " next runs (at once, if it is running)",
             "Models that were exported before now",
         ]
 

@@ -9,7 +9,7 @@ import click
 
 from stream_nb.cli.options import json_option, user_name
 from stream_nb.cli.rule import rule_line
-from stream_nb.cli.target import Target, target_options
+from stream_nb.cli.target import Target, since_time, target_options
 from stream_nb.config import kinds
 from stream_nb.errors import SettingsError
 from stream_nb.text import printable, utc
@@ -25,7 +25,7 @@ _user_argument = click.argument("user", metavar="NAME", callback=user_name)
 
 @click.group("user")
 def command() -> None:
-    """Show, undo or forget what users have taught, on the stage or in a model file."""
+    """Show, undo, release or forget what users have taught, on the stage or in a model file."""
 
 
 @command.command("list")
@@ -76,10 +76,32 @@ def undo(user: str, since: str, target: Target) -> None:
     """
     from stream_nb.stage.learn_log import Undo
 
-    start = _time(since)
+    start = since_time(since)
     withdrawal = target.submit(Undo(user, start)).withdrawal
     assert withdrawal is not None
     _print([f"Undid what {user} has taught since {utc(start)}.", *_withdrawn(withdrawal)])
+
+
+@command.command("release")
+@_user_argument
+@target_options
+def release(user: str, target: Target) -> None:
+    """Let a user's held labels into the shared model, and end a hold on the user.
+
+    `user undo` takes them out again, by the time at which they were given.
+    """
+    from stream_nb.stage.learn_log import Release
+
+    released = target.submit(Release(user)).released
+    assert released is not None
+    _print([f"Held labels of {user} that the shared model took: {len(released.labels):,}"])
+    if released.remaining:
+        click.echo(
+            f"Labels that stay held: {released.remaining:,}. They are too old, or an administrator's label"
+            " says otherwise, or the model has no room for them."
+        )
+    if released.ended_hold:
+        _print([f"{user} is no longer held altogether."])
 
 
 @command.command("forget")
@@ -93,23 +115,6 @@ def forget(user: str, target: Target) -> None:
     assert withdrawal is not None
     _print([f"Forgot {user}.", *_withdrawn(withdrawal), f"Rules erased: {withdrawal.rules:,}"])
     _print(["What remains:", *(f"  {place}" for place in target.remains())])
-
-
-def _time(text: str) -> float:
-    try:
-        ago: float = kinds.DURATION.read(text)
-    except SettingsError:
-        pass
-    else:
-        if text.strip()[-1].isalpha():  # A bare number may be meant as a date, such as 20250301.
-            return max(0.0, time.time() - ago)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise SettingsError(
-            "--since takes a duration such as 2h, or a time such as 2025-03-01T09:30:00Z"
-        ) from None
-    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
 
 
 def _withdrawn(withdrawal: "Withdrawal") -> Iterator[str]:

@@ -27,6 +27,7 @@ from stream_nb.stage.learn_log import (
     Manifest,
     Mark,
     Order,
+    Release,
     Resume,
     Saved,
     SetRule,
@@ -36,6 +37,7 @@ from stream_nb.stage.learn_log import (
 )
 from stream_nb.stage.orders import Report, carry_out, carry_over
 from stream_nb.stage.state import State
+from stream_nb.text import utc
 
 Effect = Outgoing | Mark | Saved | Switch | Upgrade | Resume | Forget | Report
 """A record for the leader to publish, an entry that concerns snapshots, or the answer to an order."""
@@ -105,7 +107,7 @@ class Applier:
                 effects += self._learn(state, entry, time)
             case Counted():
                 effects += self._alerts(state.quality.tallied(entry.tally, time), time)
-            case Undo() | Forget() | SetRule():
+            case Undo() | Forget() | SetRule() | Release():
                 effects += self._obey(state, entry, time)
             case Upgrade() if entry.edition > state.model.settings.edition:
                 state.model.upgrade(entry.edition)
@@ -122,20 +124,26 @@ class Applier:
         model.version = version
         state.model = model
         state.clock.follow(model)
-        if not left_out:
-            return [entry]
-        message = (
-            f"{left_out:,} rules of the imported model were left out, because the stage has no room for more."
-        )
-        return [entry, *self._alerts([Alert("rules-left-out", message)], time)]
+        message = f"The model was replaced by a rollback or an import, and is now version {version:,}."
+        alerts = [Alert("model-replaced", message)]
+        if left_out:
+            message = f"{left_out:,} rules of the imported model were left out, because the stage has no room for more."
+            alerts.append(Alert("rules-left-out", message))
+        return [entry, *self._alerts(alerts, time)]
 
     def _obey(self, state: State, order: Order, time: float) -> list[Effect]:
         report = carry_out(order, state.model)
+        if report.refusal is not None:
+            return [report]
         if report.withdrawal is not None:
             state.quality.relabelled(report.withdrawal.labels)
-        if isinstance(order, Forget) and report.refusal is None:
-            state.forgotten[name_code(order.user)] = time
-            return [report, order]
+        match order:
+            case Forget():
+                state.forgotten[name_code(order.user)] = time
+                return [report, order]
+            case Undo():
+                message = f"The labels that {order.user} gave since {utc(order.since)} were undone."
+                return [report, *self._alerts([Alert("labels-undone", message)], time)]
         return [report]
 
     def _learn(self, state: State, entry: LoggedLesson, time: float) -> list[Effect]:

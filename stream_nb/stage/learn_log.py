@@ -126,7 +126,13 @@ class SetRule(Entry, tag=12):
     user: str | None
 
 
-Order = Undo | Forget | SetRule
+class Release(Entry, tag=13):
+    """Lets a user's held labels into the shared model, and ends a hold on the user."""
+
+    user: str
+
+
+Order = Undo | Forget | SetRule | Release
 """An administrator's change to the users or the rules."""
 
 _Format1 = Begin | LoggedLesson | Counted | Mark | Saved | Switch

@@ -7,10 +7,10 @@ import msgspec
 from stream_nb.errors import InputError
 from stream_nb.model.model import Model
 from stream_nb.model.people.names import name_code
-from stream_nb.model.people.reports import Withdrawal
+from stream_nb.model.people.reports import Released, Withdrawal
 from stream_nb.model.people.rules import Rule, Rules
 from stream_nb.model.people.state import People
-from stream_nb.stage.learn_log import Forget, Order, SetRule, Undo
+from stream_nb.stage.learn_log import Forget, Order, Release, SetRule, Undo
 
 Forgotten = dict[int, float]
 """When each user was last forgotten, by the `name_code` that is all that is kept of their name."""
@@ -24,6 +24,7 @@ class Report(msgspec.Struct, frozen=True):
     withdrawal: Withdrawal | None = None
     old_rule: Rule | None = None
     """The rule that it replaced or removed."""
+    released: Released | None = None
 
 
 def carry_out(order: Order, model: Model) -> Report:
@@ -31,6 +32,8 @@ def carry_out(order: Order, model: Model) -> Report:
         match order:
             case Undo():
                 return Report(withdrawal=model.undo(order.user, order.since))
+            case Release():
+                return Report(released=model.release(order.user))
             case Forget():
                 return Report(withdrawal=model.forget(order.user))
             case SetRule(label=str(label)):

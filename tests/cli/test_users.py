@@ -41,6 +41,12 @@ def test_a_users_label_is_theirs_until_it_is_undone(cli):
     assert verdict(cli, "--for-user", "ann") == ("ham", "model")
 
 
+def test_a_release_says_what_the_shared_model_took(cli):
+    cli("train", "spam=1.eml", "--for-user", "ann")
+    assert cli("user", "release", "Ann").stdout == "Held labels of ann that the shared model took: 1\n"
+    assert "spam (shared, by a person" in cli("user", "show", "ann").stdout
+
+
 def test_a_folder_that_train_gets_under_the_wrong_label_is_held(cli, tmp_path):
     (tmp_path / "inbox").mkdir()
     for number, mail in enumerate(generated_mail(120, seed=9)):

@@ -129,6 +129,34 @@ def test_a_burst_alerts_once_and_ends_when_the_mails_are_moved_back(model):
     assert teach(model, mail("spam", 201), "spam", "o'neil").shared
 
 
+def test_a_release_counts_a_burst_and_ends_its_hold_until_it_is_undone(model):
+    for seed in range(100, 130):
+        teach(model, mail("ham", seed), "spam", "ann")
+    teach(model, mail("ham", 100), "ham")  # The administrator knows better.
+    summary, labels = model.user("ann")
+    assert summary.is_held(1000.0)
+    assert sum(label.releasable for label in labels) == 29
+    model = reloaded(model)
+    released = model.release("ann")
+    assert (len(released.labels), released.remaining, released.ended_hold) == (29, 1, True)
+    assert messages(model) == {"ham": 61, "spam": 89}
+    assert not model.user("ann")[0].is_held(1000.0)
+    assert teach(model, mail("ham", 101), "spam", "ann").outcome == "duplicate"
+    assert model.release("ann").labels == []
+    assert model.undo("ann", 0).shared == 29
+    assert messages(model) == {"ham": 61, "spam": 60}
+    assert verdict(model, mail("ham", 300)).label == "ham"
+
+
+def test_what_only_a_release_needs_gives_way_to_what_an_undo_needs(model, monkeypatch):
+    monkeypatch.setattr(state, "JOURNAL_BYTES", 20_000)
+    for seed in range(100, 160):
+        teach(model, mail("ham", seed), "spam", "ann")
+    released = model.release("ann")
+    assert released.labels and released.remaining == 60 - len(released.labels) > 0
+    assert len(model.undo("ann", 0).labels) == 60
+
+
 def test_a_hold_takes_out_what_the_burst_had_changed_already(model):
     mails = [mail("ham", seed) for seed in range(100, 120)]
     for raw in mails:
@@ -320,6 +348,8 @@ def test_an_undo_leaves_the_counts_and_the_memory_of_before(seed):
 def test_forgetting_everybody_leaves_the_labels_without_a_user(seed):
     model, alone = table_model(180), table_model(180)
     for lesson in random_lessons(seed, 120, 0, [None, "ann", "bob"]):
+        if seed % 2 and lesson.time in (50, 100):
+            model.release("ann")
         if model.teach(lesson).outcome != "overruled" and lesson.user is None:
             alone.teach(lesson)
     for user in ("ann", "bob"):

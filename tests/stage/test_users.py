@@ -8,7 +8,7 @@ from stream_nb.model.settings import Settings
 from stream_nb.records.wire import Incoming, Outgoing
 from stream_nb.stage.apply import Applier
 from stream_nb.stage.events import EVENTS
-from stream_nb.stage.learn_log import LEARN, Begin, Forget, LoggedLesson, Manifest, SetRule, Switch, Undo
+from stream_nb.stage.learn_log import LEARN, Begin, Forget, LoggedLesson, Manifest, Release, SetRule, Switch, Undo
 from stream_nb.stage.orders import Report
 from stream_nb.stage.state import State
 from tests.support.newsletter import SENDER, issue
@@ -130,10 +130,11 @@ def test_a_record_without_users_is_stored_in_format_1_and_one_with_users_in_form
     assert EVENTS.unpack(stored)[0].users == ("ann",)
 
 
-def test_an_undo_publishes_nothing_and_the_figures_follow_it(taught):
+def test_an_undo_publishes_only_an_alert_and_the_figures_follow_it(taught):
     state = taught.stage.state
     before = state.quality.report()
-    (report,) = order(state, Undo("ann", 0.0))
+    report, alert = order(state, Undo("ann", 0.0))
+    assert b"labels-undone" in alert.value
     after = state.quality.report()
     assert len(report.withdrawal.labels) == 1
     assert (after["labelled"], after["errors"]) == (before["labelled"] - 1, before["errors"] - 1)
@@ -170,6 +171,15 @@ def test_an_imported_model_of_edition_1_is_upgraded_to_hold_the_rules(bench, mak
     order(bench.stage.state, SetRule("example.org", "spam", None))
     switch(bench.stage.state, make_bench({"preset": "mail", "edition": 1}).stage.state.to_bytes())
     assert bench.predict(mail("hello"))["decided_by"] == "rule"
+
+
+def test_a_release_teaches_a_held_label_and_scores_it_no_second_time(taught):
+    state = taught.stage.state
+    before, spam = state.quality.report(), taught.model.describe()["classes"]["spam"]
+    (report,) = order(state, Release("ann"))
+    assert [label for _, label in report.released.labels] == ["spam"]
+    assert taught.model.describe()["classes"]["spam"] == spam + 1
+    assert state.quality.report() == before
 
 
 def test_an_order_that_cannot_be_carried_out_changes_nothing():

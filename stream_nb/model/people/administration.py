@@ -8,14 +8,14 @@ from stream_nb.errors import InputError
 from stream_nb.model.classes import as_label
 from stream_nb.model.people import undo
 from stream_nb.model.people.names import name_code, user_name
-from stream_nb.model.people.reports import GivenLabel, UserSummary, Withdrawal
+from stream_nb.model.people.reports import GivenLabel, Released, UserSummary, Withdrawal
 from stream_nb.model.people.rules import Rule, rule_sender
 from stream_nb.model.people.state import People
 from stream_nb.model.state import ModelState
 
 
 class Administration(ModelState):
-    """The part of `Model` that lists, undoes and forgets users, and keeps the rules."""
+    """The part of `Model` that lists, undoes, releases and forgets users, and keeps the rules."""
 
     def undo(self, user: str, since: float) -> Withdrawal:
         """Take back the labels that a user has given since this time, and put back what they replaced."""
@@ -25,6 +25,15 @@ class Administration(ModelState):
             return Withdrawal(name, [], 0, 0, 0)
         self.version += 1
         return undo.undo(self, people, known, since)
+
+    def release(self, user: str) -> Released:
+        """Let a user's held labels into the shared model, as far as their features are known, and end a hold."""
+        people, name = self._people_with(user)
+        known = people.users.get(name_code(name))
+        if known is None:
+            return Released(name, [], 0, False)
+        self.version += 1
+        return undo.release(self, people, known)
 
     def forget(self, user: str) -> Withdrawal:
         """Undo all that can be undone of a user, and erase their name, their memory and their rules."""

@@ -27,6 +27,8 @@ class Step(msgspec.Struct, array_like=True, gc=False):
     """The user's memos that it removed."""
     features: bytes | None
     """None if undoing it needs none. That is so for most mail, which the model knew and did not count."""
+    for_release: bytes | None = None
+    """The features of a held label, if only a release needs them. They are the first to go for lack of room."""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -56,7 +58,14 @@ class Journal(msgspec.Struct, array_like=True, gc=False):
             self.append(step)
 
     def trim(self, room: int) -> None:
-        """Drop the oldest steps, until the rest take at most `room` bytes."""
+        """Drop features that are kept for a release, and then steps, the oldest first, until `room` is enough."""
+        for at, packed in enumerate(self.steps):
+            if self.size <= room:
+                break
+            if (step := _decode(packed)).for_release:
+                self._note(packed, -1)
+                self.steps[at] = _encode(msgspec.structs.replace(step, for_release=None))
+                self._note(self.steps[at], 1)
         dropped = 0
         while self.size > room:
             self.lost_until = max(self.lost_until, _decode(self.steps[dropped]).time)

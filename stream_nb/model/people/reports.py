@@ -17,6 +17,18 @@ class Withdrawal(msgspec.Struct, frozen=True):
     rules: int = 0
 
 
+class Released(msgspec.Struct, frozen=True):
+    """What a release did."""
+
+    user: str
+    labels: list[tuple[int, str]]
+    """For each held label that the shared model took, the code of the user's ledger row and the label."""
+    remaining: int
+    """How many stay held: their features are gone, the administrator has said otherwise, or a limit is reached."""
+    ended_hold: bool
+    """Whether the user had been held altogether."""
+
+
 class UserSummary(msgspec.Struct, frozen=True):
     user: str
     shared: int
@@ -48,3 +60,5 @@ class GivenLabel(msgspec.Struct, frozen=True):
     by_person: bool
     shared: bool
     remembered: bool
+    releasable: bool = False
+    """Whether it is held, and a release would let it into the shared model."""

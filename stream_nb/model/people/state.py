@@ -100,6 +100,12 @@ class People:
         if self._total.journal_bytes > JOURNAL_BYTES or self._total.memories > MAX_MEMORIES_IN_ALL:
             self._make_room()
 
+    def stop_waiting(self, message: int, user: int) -> None:
+        """This user's label on the message can no longer be seconded."""
+        for memo in self.waiting.of_message(message):
+            if memo.user == user:
+                self.waiting.remove(memo)
+
     def concerns(self, users: tuple[str, ...]) -> bool:
         """Whether anything here could decide a message for these users."""
         return bool(self.rules.count or (users and self.users))

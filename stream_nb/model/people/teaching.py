@@ -66,7 +66,7 @@ class UserLesson:
         labels.enrol(code)
         previous = labels.said(code).label
         step = Step(self._time, labels.message, labels.counted(code), labels.aside(code), [], None)
-        stop_waiting(self._people, labels.message, code)
+        self._people.stop_waiting(labels.message, code)
 
         all_held, takes_back = user.burst.holds_at(self._time), self._takes_back_a_burst()
         if not all_held or self._said.label is None:
@@ -82,6 +82,8 @@ class UserLesson:
             step.memos = self._remember(disagrees(lead), alike)
         if self._undo_needs_features(step):
             step.features = self._features
+        elif labels.aside(code).label is not None:
+            step.for_release = self._features
         user.journal.append(step)
         alert = None
         if may_hold and user.burst.is_due():
@@ -186,9 +188,3 @@ class UserLesson:
         if common is not None and (step.counted.by_person or step.held.by_person):
             return True  # The user's earlier word may set the common label aside again.
         return counted is not None and self._model.needs_features(self._key, self._record)
-
-
-def stop_waiting(people: People, message: int, user: int) -> None:
-    for memo in people.waiting.of_message(message):
-        if memo.user == user:
-            people.waiting.remove(memo)

@@ -1,4 +1,4 @@
-"""Takes a user's labels back out, and tells what a user has given."""
+"""Takes a user's labels back out, lets held ones in, and tells what a user has given."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from stream_nb.model.features import Features, decode_features
 from stream_nb.model.hashed.tokens import HashedTokens
 from stream_nb.model.people.burst import Burst
 from stream_nb.model.people.journal import Said, Step
-from stream_nb.model.people.labels import Labels
+from stream_nb.model.people.labels import COMMON, Labels
 from stream_nb.model.people.memory import Memo, Memory
 from stream_nb.model.people.names import name_code
-from stream_nb.model.people.reports import GivenLabel, UserSummary, Withdrawal
+from stream_nb.model.people.reports import GivenLabel, Released, UserSummary, Withdrawal
 from stream_nb.model.people.state import People, User
 from stream_nb.model.state import ModelState
 
@@ -62,6 +62,32 @@ def hold_back(model: ModelState, people: People, user: User) -> None:
     people.waiting = _without(people.waiting, code, user.burst.start)
 
 
+def release(model: ModelState, people: People, user: User) -> Released:
+    """Count the user's held labels in the order in which they were given, and end any hold on the user."""
+    code, steps = name_code(user.name), list(user.journal)
+    latest = {step.message: step for step in steps}
+    released: list[tuple[int, str]] = []
+    for message, features in _known_features(steps).items():
+        labels = Labels(model, people, message, decode_features(features))
+        held = labels.aside(code)
+        if held.label is None or _is_overruled(labels, held):
+            continue
+        try:
+            model.evidence.admit(model.evidence.read(labels.features), held.label)
+        except InputError:  # The model has reached a limit since, or reads one of the features otherwise.
+            continue
+        labels.count(code, Said(held.label, held.by_person))
+        labels.set_aside(code, Said())
+        labels.settle_common()
+        people.stop_waiting(message, code)
+        latest[message].features, latest[message].for_release = features, None  # An undo needs them now.
+        released.append((message ^ code, held.label))
+    user.journal.replace(steps)
+    was_held, user.burst = user.burst.held, Burst()
+    people.changed(code)
+    return Released(user.name, released, user.held, was_held)
+
+
 def summary(people: People, name: str) -> UserSummary:
     rules = len(people.rules.of(name))
     user = people.users.get(name_code(name))
@@ -87,12 +113,15 @@ def given_labels(model: ModelState, people: People, user: User) -> list[GivenLab
     code = name_code(user.name)
     remembered = {memo.message for memo in user.memory}
     given: dict[int, GivenLabel] = {}
-    for step in reversed(list(user.journal)):
+    steps = list(user.journal)
+    known = _known_features(steps)
+    for step in reversed(steps):
         if step.message not in given:
             labels = Labels(model, people, step.message, _NO_FEATURES)
             said, shared = labels.said(code), labels.aside(code).label is None
+            releasable = not shared and step.message in known and not _is_overruled(labels, said)
             given[step.message] = GivenLabel(
-                step.time, step.message ^ code, said.label, said.by_person, shared, step.message in remembered
+                step.time, step.message ^ code, said.label, said.by_person, shared, step.message in remembered, releasable
             )
     return list(given.values())
 
@@ -111,6 +140,17 @@ def _split(user: User, since: float) -> tuple[dict[int, list[Step]], list[Step]]
 
 def _features_in(steps: list[Step]) -> bytes | None:
     return next((step.features for step in reversed(steps) if step.features), None)
+
+
+def _known_features(steps: list[Step]) -> dict[int, bytes]:
+    """By message."""
+    return {step.message: features for step in steps if (features := step.features or step.for_release)}
+
+
+def _is_overruled(labels: Labels, held: Said) -> bool:
+    """Whether the administrator has given the message another label."""
+    common = labels.said(COMMON)
+    return common.by_person and common.label not in (None, held.label)
 
 
 def _put_back(labels: Labels, user: int, counted: Said, held: Said, has_features: bool) -> None:
