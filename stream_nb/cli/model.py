@@ -123,7 +123,9 @@ def import_(
 @click.option("--ago", type=DURATION, help="Go back this long.")
 @click.option("--since", metavar="WHEN", help="Take back all since this time, such as 2025-03-01T09:30:00Z.")
 @kafka_options
-def rollback(version: int | None, ago: float | None, since: str | None, connection: "Connection", topics: "Topics") -> None:
+def rollback(
+    version: int | None, ago: float | None, since: str | None, connection: "Connection", topics: "Topics"
+) -> None:
     """Go back to an earlier model: by default, the last snapshot before the present version.
 
     The labels learned since are taken away, and can be sent again. The version goes on rising, so a

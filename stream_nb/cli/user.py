@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,8 +9,6 @@ import click
 from stream_nb.cli.options import json_option, user_name
 from stream_nb.cli.rule import rule_line
 from stream_nb.cli.target import Target, since_time, target_options
-from stream_nb.config import kinds
-from stream_nb.errors import SettingsError
 from stream_nb.text import printable, utc
 
 if TYPE_CHECKING:

@@ -161,6 +161,7 @@ class Applier:
             outcome.reason,
             entry.user,
             outcome.shared,
+            by=entry.by,
         )
         # Workers of the first release keep no scores by key, and all that share a log must count alike.
         scored_as = outcome.key if state.model.settings.edition > 1 or entry.frozen else None

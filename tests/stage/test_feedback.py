@@ -36,6 +36,7 @@ def test_result_names_the_message_and_the_record_that_brought_the_label(bench):
         "label": "ham",
         "outcome": "learned",
         "source": source,
+        "by": "person",
     }
 
 

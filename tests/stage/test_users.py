@@ -8,7 +8,17 @@ from stream_nb.model.settings import Settings
 from stream_nb.records.wire import Incoming, Outgoing
 from stream_nb.stage.apply import Applier
 from stream_nb.stage.events import EVENTS
-from stream_nb.stage.learn_log import LEARN, Begin, Forget, LoggedLesson, Manifest, Release, SetRule, Switch, Undo
+from stream_nb.stage.learn_log import (
+    LEARN,
+    Begin,
+    Forget,
+    LoggedLesson,
+    Manifest,
+    Release,
+    SetRule,
+    Switch,
+    Undo,
+)
 from stream_nb.stage.orders import Report
 from stream_nb.stage.state import State
 from tests.support.newsletter import SENDER, issue

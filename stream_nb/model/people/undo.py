@@ -121,7 +121,13 @@ def given_labels(model: ModelState, people: People, user: User) -> list[GivenLab
             said, shared = labels.said(code), labels.aside(code).label is None
             releasable = not shared and step.message in known and not _is_overruled(labels, said)
             given[step.message] = GivenLabel(
-                step.time, step.message ^ code, said.label, said.by_person, shared, step.message in remembered, releasable
+                step.time,
+                step.message ^ code,
+                said.label,
+                said.by_person,
+                shared,
+                step.message in remembered,
+                releasable,
             )
     return list(given.values())
 
