@@ -20,6 +20,7 @@ from stream_nb.model.features import Features, as_builtin
 from stream_nb.model.hashed.tokens import HashedTokens
 from stream_nb.model.ledger import Key, Lesson
 from stream_nb.model.model import Model
+from stream_nb.model.python_values import builtin_throughout
 from stream_nb.model.sender import Sender
 
 
@@ -98,7 +99,7 @@ def _raw_mail(x: Features) -> Mail | None:
 def _record_key(model: Model, x: Features, id: str | None) -> Key | None:
     """None for a record that JSON cannot hold. A JSON mail without an id is named by its digest."""
     try:
-        record = msgspec.to_builtins(x, str_keys=True, enc_hook=as_builtin)
+        record = msgspec.to_builtins(builtin_throughout(x), str_keys=True, enc_hook=as_builtin)
         digest = record_digest(record)
     except (TypeError, ValueError, OverflowError, RecursionError):
         return None

@@ -5,13 +5,14 @@ import logging
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 from stream_nb.classifier.classifier import Classifier
 from stream_nb.classifier.examples import Example
 from stream_nb.classifier.message import Message
-from stream_nb.cli.fit import check_fit, known_features
+from stream_nb.cli.fit import check_fit, known_features, may_hold_times
 from stream_nb.cli.progress import progress
 from stream_nb.errors import InputError, SettingsError, StreamNBError
 from stream_nb.files.columns import listing
@@ -63,7 +64,8 @@ def read_batches(
     """The source, with a progress bar. Only messages to classify are read in the given order."""
     if user is not None:
         model.check_takes_users()
-    entries = source.read(known_features(model, learning=order != "given"), order)
+    known = known_features(model, learning=order != "given")
+    entries = source.read(known, order, partial(may_hold_times, model))
     gc.freeze()
     gc.set_threshold(GC_THRESHOLD)
     trained, checked = model.learned > 0, set()

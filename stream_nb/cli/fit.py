@@ -3,15 +3,18 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 
-from stream_nb.classifier.examples import Example
+from stream_nb.classifier.examples import MAIL_FIELDS, Example
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.files.columns import listing
 from stream_nb.files.parts import Known
 from stream_nb.model.decision import Decision
 from stream_nb.model.model import Model
-from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
+from stream_nb.model.schema import IGNORE, OTHERS, TEXT, TIME_RULES, TOKEN_RULES
+from stream_nb.model.time_features import finds_times, keeps_dates, time_behind
 
+_TEXT_RULES = (IGNORE, "categorical", TEXT, *TIME_RULES)
 _MAIL = "raw mail"  # What a message calls the mail likelihood, among the features' names.
 
 log = logging.getLogger(__name__)
@@ -26,13 +29,22 @@ def known_features(model: Model, learning: bool) -> Known:
             known[name] = str
         except InputError:
             known[name] = float
+    known |= {whole: datetime for whole in map(time_behind, known) if whole and known.get(whole) is not float}
     for name, rule in model.settings.schema.items():
-        known[name] = str if rule in (IGNORE, "categorical", *TOKEN_RULES) else float
-    if model.settings.schema.get(OTHERS) not in (IGNORE, "categorical"):
+        known[name] = str if rule in (*_TEXT_RULES, *TOKEN_RULES) else float
+    if model.settings.schema.get(OTHERS) not in _TEXT_RULES:
         known.pop(OTHERS, None)
     if not learning and OTHERS not in model.settings.schema:
         known[OTHERS] = str  # A column that the model will pass over can hold no bad cell.
     return known
+
+
+def may_hold_times(model: Model, name: str) -> bool:
+    """Whether the model looks for times in a feature without being told."""
+    settings = model.settings
+    if not finds_times(settings) or settings.rule(name) or keeps_dates(model.evidence.likelihoods.get(name)):
+        return False
+    return not (settings.reads_mail and name.lower() in MAIL_FIELDS)
 
 
 def check_fit(batch: Sequence[tuple[str, Example | InputError]], model: Model) -> bool:
@@ -42,7 +54,7 @@ def check_fit(batch: Sequence[tuple[str, Example | InputError]], model: Model) -
     if not given:
         return False
     present = given.union(*(example.features for example in examples))  # An empty column is no misfit.
-    own = {*model.evidence.likelihoods, *([_MAIL] if model.evidence.mail else [])}
+    own = {*map(_column, model.evidence.likelihoods), *([_MAIL] if model.evidence.mail else [])}
     if own and not own & present:
         raise StreamNBError(
             f"the model has learned {listing(sorted(own))}, but {batch[0][0]} has {listing(sorted(given))}"
@@ -83,4 +95,8 @@ def _feature_names(example: Example, model: Model) -> list[str]:
         record = model.evidence.read(example.features)
     except InputError:
         return []
-    return [*record.values, *([] if record.mail is None else [_MAIL])]
+    return [*map(_column, record.values), *([] if record.mail is None else [_MAIL])]
+
+
+def _column(feature: str) -> str:
+    return time_behind(feature) or feature

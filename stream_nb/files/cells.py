@@ -4,8 +4,10 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime
 
 from stream_nb.files.numbers import readings
+from stream_nb.model.values import NO_VALUE
 
 Cell = float | str | None
 Reader = Callable[[str], Cell]
@@ -13,7 +15,6 @@ Reader = Callable[[str], Cell]
 
 MISSING = frozenset({"", "NA", "#N/A"})
 """Missing in any column: as R and as a spreadsheet write it. "None" or "n/a" may well be a category."""
-_MISSING_NUMBER = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"})
 
 WORD_SHARE = 0.1  # Among numbers, a smaller share of words is taken for mistakes.
 FEW = 10  # Up to this many distinct numbers may be codes, as in 2, 3, 4, 5more. More are measurements.
@@ -25,9 +26,9 @@ log = logging.getLogger(__name__)
 
 def column_reader(sample: Sequence[str], marks: str, expected: type | None, where: str) -> Reader:
     """How to read a column: as the `expected` type if there is one, and else as its first cells suggest."""
-    if expected is str:
+    if expected in (str, datetime):
         return _read_text
-    cells = Counter(cell for cell in sample if cell.lower() not in _MISSING_NUMBER)
+    cells = Counter(cell for cell in sample if cell.lower() not in NO_VALUE)
     if not cells and expected is None:
         return _FirstCellDecides(marks, where)
     units = {cell: unit for cell in cells for _, unit in readings(cell, marks)}
@@ -69,7 +70,7 @@ def _number_reader(marks: str, unit: str) -> Reader:
         except ValueError:
             value = math.nan
         if math.isnan(value):
-            if cell.lower() in _MISSING_NUMBER:
+            if cell.lower() in NO_VALUE:
                 return None
             value = _read_formatted(cell, marks, unit)
         if math.isinf(value):
@@ -103,7 +104,7 @@ class _FirstCellDecides:
 
     def __call__(self, cell: str) -> Cell:
         if self._reader is None:
-            if cell.lower() in _MISSING_NUMBER:
+            if cell.lower() in NO_VALUE:
                 return None
             self._reader = column_reader([cell], self._marks, None, self._where)
         return self._reader(cell)

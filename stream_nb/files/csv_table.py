@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from itertools import chain
 from typing import TypeVar
 
@@ -109,7 +110,7 @@ class _Table:
             feature = name if (spelled := features.find(name)) is None or spelled in present else spelled
             expected = str if n in text else known.get(feature, known.get(OTHERS))
             reader = column_reader(column, shown[n] or usual, expected, f"{self.name}, column {name}")
-            known[feature] = type_read(reader)
+            known[feature] = datetime if expected is datetime else type_read(reader)
             self.readers.append((n, feature, reader))
 
     def _fits(self, cells: list[str]) -> bool:

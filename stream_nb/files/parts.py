@@ -42,6 +42,7 @@ Stored = Item | Marked
 Known = dict[str, type | None]
 """The features that a model has, each with the type of its values where that is settled. `*` is all others.
 
+The type is `str`, `float`, or `datetime` for text that the model has read as times.
 A table adds its new columns, so that the next table's names are matched to them.
 """
 

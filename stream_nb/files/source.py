@@ -2,7 +2,7 @@
 
 import heapq
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, groupby, islice
@@ -13,9 +13,10 @@ from typing import Literal
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, SettingsError, StreamNBError
 from stream_nb.files.columns import TableOptions
+from stream_nb.files.dates import settle_dates
 from stream_nb.files.index import index_part
 from stream_nb.files.mail_files import mail_part
-from stream_nb.files.parts import Item, Known, Part, Unusable
+from stream_nb.files.parts import Item, Known, Part, Stored, Unusable
 from stream_nb.files.streams import STDIN, display_name, suffix
 from stream_nb.files.tables import TABLE_SUFFIXES, table_part
 from stream_nb.files.teaching import settle
@@ -54,17 +55,37 @@ class Source:
                 raise InputError(str(entry), entry.error.code)
             yield entry
 
-    def read(self, known: Known | None = None, order: Order = "interleaved") -> Iterator[Item]:
-        """Every message, or what stands in for it. A table's columns are matched to the `known` features."""
-        return filter(None, self._read(dict(known or {}), order))
+    def read(
+        self,
+        known: Known | None = None,
+        order: Order = "interleaved",
+        may_hold_times: Callable[[str], bool] = lambda name: True,
+    ) -> Iterator[Item]:
+        """Every message, or what stands in for it. A table's columns are matched to the `known` features.
 
-    def _read(self, known: Known, order: Order) -> Iterator[Item | None]:
+        Dates that read two ways are settled in the columns where the model looks for times by itself.
+        """
+        return filter(None, self._read(dict(known or {}), order, may_hold_times))
+
+    def _entries(
+        self, part: Part, known: Known, order: Order, may_hold_times: Callable[[str], bool]
+    ) -> Iterator[Stored]:
+        entries = part.read(known, order == "scrambled")
+        if self.kind == "mail":
+            return entries
+        is_file = part.path != STDIN and Path(part.path).is_file()
+        again = (lambda: part.read(dict(known), False)) if is_file else None
+        return settle_dates(entries, again, known, may_hold_times)
+
+    def _read(
+        self, known: Known, order: Order, may_hold_times: Callable[[str], bool]
+    ) -> Iterator[Item | None]:
         """A mail that is left out takes its turn as None, since the counts include it."""
         for part in self.from_gmail:
             log.info("%s: the labels ham and spam are taken from X-Gmail-Labels", part.path)
         streams = [
             settle(
-                part.read(known, order == "scrambled"),
+                self._entries(part, known, order, may_hold_times),
                 display_name(part.path),
                 self.teaches,
                 gmail_labels=part in self.from_gmail,

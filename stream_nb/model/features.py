@@ -7,10 +7,10 @@ import msgspec
 
 from stream_nb.errors import InputError, LaterVersionError
 from stream_nb.model.hashed.tokens import HashedTokens
-from stream_nb.model.values import plain
+from stream_nb.model.python_values import builtin, builtin_throughout
 
 Features = Mapping[Any, Any]
-"""Names with a number, a string, a bool, None (missing), a list, a nested mapping or `HashedTokens`."""
+"""Names with a number, a string, a bool, a time, None (missing), a list, a nested mapping or `HashedTokens`."""
 
 _HASHED_TOKENS = 1
 """The MessagePack extension type of `HashedTokens`."""
@@ -23,8 +23,8 @@ def _pack(value: object) -> object:
 
 
 def as_builtin(value: object) -> object:
-    """A numpy value, or an instance of a subclass, as the plain type that msgspec can encode."""
-    if type(converted := plain(value)) is not type(value):
+    """A numpy or pandas value, or an instance of a subclass, as the plain type that msgspec can encode."""
+    if type(converted := builtin(value)) is not type(value):
         return converted
     if isinstance(value, str):  # msgspec takes no subclasses, such as the headers of an `EmailMessage`
         return str.__str__(value)
@@ -52,7 +52,7 @@ def encode_features(x: Features) -> bytes:
     {'size': 0.1, 'tags': ['a']}
     """
     try:
-        return _encoder.encode(x)
+        return _encoder.encode(builtin_throughout(x))
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"a value cannot be stored ({type(error).__name__})") from None
 

@@ -6,10 +6,23 @@ from typing import Any
 from stream_nb.errors import InputError
 from stream_nb.model.features import Features, encode_features
 from stream_nb.model.hashed.tokens import HashedTokens
+from stream_nb.model.likelihoods.auto_text import AutoText
+from stream_nb.model.likelihoods.categorical import Categorical
 from stream_nb.model.likelihoods.choice import AnyLikelihood, choose, make
 from stream_nb.model.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_NESTING
-from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES
+from stream_nb.model.python_values import TIMES, builtin
+from stream_nb.model.schema import IGNORE, OTHERS, TEXT, TIME_RULES, TOKEN_RULES
 from stream_nb.model.settings import Settings
+from stream_nb.model.time_features import (
+    Parts,
+    declared_parts,
+    finds_times,
+    found_parts,
+    keeps_dates,
+    part_name,
+    warn_once,
+)
+from stream_nb.model.times import may_be_time
 from stream_nb.model.values import as_category, as_text, plain
 
 _NUMBERS = (float, int)
@@ -17,6 +30,8 @@ _NUMBERS = (float, int)
 
 class Record:
     """Which features a record has depends on the settings alone, so it reads the same when it is reverted.
+
+    The one exception lasts as long as its feature: see `dates_as_text.py`.
 
     >>> Record({"user": {"age": 30, "town": None}, "at": [1.5, 2]}, Settings(), {}).values
     {'user.age': 30.0, 'at.0': 1.5, 'at.1': 2.0}
@@ -45,14 +60,28 @@ class Record:
         known, values = self._known, self.values
         for key, value in mapping.items():
             name = key if type(key) is str and not prefix else prefix + _name(key)
-            simple = type(value) in _NUMBERS or (type(value) is str and value != "")
+            simple = type(value) in _NUMBERS or (
+                type(value) is str and value != "" and not may_be_time(value)
+            )
             if simple and name in known and name not in values and name != OTHERS:
                 try:  # the common case, which needs no sorting out
                     values[name] = known[name].parse(value)
                 except InputError as error:
                     raise _about(name, error) from None
             else:
-                self._read_item(_name(name), plain(value), depth)
+                name = _name(name)
+                self._read_item(name, self._builtin(name, value), depth)
+
+    def _builtin(self, name: str, value: object) -> object:
+        settings = self._settings
+        if settings.edition == 1:
+            return plain(value)
+        if isinstance(value, TIMES) and not finds_times(settings) and settings.rule(name) is None:
+            warn_once(name, f'has times, which are categories to {settings.preset}; say "time" in the schema')
+        try:
+            return builtin(value)
+        except InputError as error:
+            raise _about(name, error) from None
 
     def _read_item(self, name: str, value: object, depth: int) -> None:
         rule = None if name == OTHERS else self._settings.schema.get(name)
@@ -76,19 +105,42 @@ class Record:
         elif self._counts is not None and rule is None and isinstance(value, _NUMBERS):
             _check_single(name, self._counts)
             self._counts[name] = value
+        elif (parts := self._time_parts(name, value)) is not None:
+            for part, category in parts.items():
+                if self._settings.schema.get(part_name(name, part)) != IGNORE:
+                    self._read_value(part_name(name, part), category, as_string=True)
         else:
-            self._read_value(name, value)
+            self._read_value(name, value, as_string=self._settings.rule(name) == TEXT)
 
-    def _read_value(self, name: str, value: object) -> None:
+    def _time_parts(self, name: str, value: object) -> Parts | None:
+        """None if the value is not read as a time."""
+        rule = self._settings.rule(name)
+        if isinstance(rule, str) and rule in TIME_RULES:
+            try:
+                return declared_parts(name, value, rule)
+            except InputError as error:
+                raise _about(name, error) from None
+        if rule is None and isinstance(value, str) and finds_times(self._settings):
+            return None if keeps_dates(self._known.get(name)) else found_parts(name, value)
+        return None
+
+    def _read_value(self, name: str, value: object, as_string: bool = False) -> None:
         _check_single(name, self.values)
         likelihood = self._known.get(name)
         if likelihood is None:
             self._check_size(len(self.values) + 1)
-            likelihood = self.new[name] = make(choose(self._settings, name, value), self._settings, name)
+            likelihood = self.new[name] = self._new_likelihood(name, value, as_string)
         try:
             self.values[name] = likelihood.parse(value)
         except InputError as error:
             raise _about(name, error) from None
+
+    def _new_likelihood(self, name: str, value: object, as_string: bool) -> AnyLikelihood:
+        settings = self._settings
+        if not as_string:
+            return make(choose(settings, name, value), settings, name)
+        kind = AutoText if settings.traits.adaptive_likelihoods else Categorical
+        return kind(alpha=settings.alpha, river=settings.traits.follows_river)
 
     def _check_size(self, features: int) -> None:
         if features > MAX_FEATURES:

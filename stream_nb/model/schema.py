@@ -9,16 +9,29 @@ from typing import Any
 
 from stream_nb.errors import SettingsError
 from stream_nb.model.limits import MAX_MAGNITUDE
+from stream_nb.model.times import Order
 from stream_nb.model.values import plain
 
 Rule = str | tuple[float, ...]
-"""A likelihood's name, "ignore", or the edges of bins."""
+"""A likelihood's name, a kind of time, "text", "ignore", or the edges of bins."""
 
 OTHERS = "*"
 """The name that stands for every feature without a rule of its own."""
 IGNORE = "ignore"
 TOKEN_RULES = ("multinomial", "bernoulli", "complement")
-RULES = ("gaussian", "lognormal", "poisson", "binned", "categorical", *TOKEN_RULES, IGNORE)
+TEXT = "text"
+"""A string as the preset takes any other, even if it is a date."""
+DATE_ORDERS: dict[str, Order] = {"time-day-first": "day", "time-month-first": "month"}
+EPOCH_UNITS = {
+    "time-days": 1 / 86_400,
+    "time-seconds": 1,
+    "time-milliseconds": 10**3,
+    "time-microseconds": 10**6,
+    "time-nanoseconds": 10**9,
+}
+"""The rules for a count since 1970, each with its units in a second."""
+TIME_RULES = ("time", *DATE_ORDERS, *EPOCH_UNITS)
+RULES = ("gaussian", "lognormal", "poisson", "binned", "categorical", *TOKEN_RULES, TEXT, *TIME_RULES, IGNORE)
 
 
 def read_schema(source: Mapping[str, Any] | str | os.PathLike[str]) -> dict[str, Rule]:

@@ -17,6 +17,9 @@ from stream_nb.model.limits import MAX_COUNT, MAX_MAGNITUDE, MAX_TEXT_LENGTH, MA
 Bag = Mapping[str, float]
 """Tokens with their counts."""
 
+NO_VALUE = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"})
+"""In lower case: what stands for a missing value among numbers or dates."""
+
 _KEPT_LENGTH = 100
 """A longer category or token is kept as its start and a hash, so that each takes bounded memory."""
 _FROM_NUMPY = (np.generic, np.ndarray)
