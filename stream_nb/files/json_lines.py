@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from stream_nb.classifier.examples import MAIL_FIELDS
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, StreamNBError
 from stream_nb.files.columns import Names, TableOptions, listing, require_column
@@ -15,9 +16,9 @@ from stream_nb.files.parts import Item, Known, Unusable
 from stream_nb.model.schema import OTHERS
 from stream_nb.model.values import as_category, is_number
 
-# The two records of the input topic.
-_WRAPPED_FIELDS = {"id", "label", "by", "features"}
-_MAIL_FIELDS = {"id", "label", "subject", "from", "text", "html"}
+# The records of the input topic: a mail, or features with or without one.
+_MAIL_RECORD = {"id", "label", *MAIL_FIELDS}
+_WRAPPED_RECORD = {"id", "label", "by", "features"}
 _REMEMBERED_NAMES = 4096
 _DECIMAL = re.compile(r"-?\d+(\.\d+)?")
 
@@ -27,7 +28,9 @@ log = logging.getLogger(__name__)
 def read_json_lines(lines: Iterable[str], name: str, options: TableOptions, known: Known) -> Iterator[Item]:
     names = Names([*known, *filter(None, (options.target, options.id))])
     spelled = lru_cache(_REMEMBERED_NAMES)(lambda key: names.find(key) or key)
+    wrapper = _WRAPPED_RECORD if _has_learned_wrapper(known) else _WRAPPED_RECORD | MAIL_FIELDS.keys()
     keys: dict[str, None] = {}
+    unseen = {path for path in (options.target, options.id) if path}
     for number, line in enumerate(lines, 1):
         if line.isspace():
             continue
@@ -41,15 +44,17 @@ def read_json_lines(lines: Iterable[str], name: str, options: TableOptions, know
             record = {key if spelled(key) in record else spelled(key): value for key, value in record.items()}
             if not keys:
                 _warn_of_quoted_numbers(record, options, known, origin)
+                keys |= dict.fromkeys(_inner_names(record))
             if len(keys) < _REMEMBERED_NAMES:
                 keys |= dict.fromkeys(record)
-            keys |= dict.fromkeys(record.keys() & {options.target, options.id})
-            yield _message(record, options, origin)
+            if unseen:
+                unseen = {path for path in unseen if not _locate(record, path)}
+            yield _message(record, wrapper, options, origin)
         except InputError as error:
             yield Unusable(origin, error)
     # Any one record may lack them, so only the end of the file shows a misspelled option.
     for option, wanted in (("--target", options.needs_target and options.target), ("--id", options.id)):
-        if wanted and keys:
+        if wanted and wanted in unseen and keys:
             require_column(option, wanted, list(keys), name)
 
 
@@ -71,18 +76,72 @@ def _warn_of_quoted_numbers(record: dict[str, Any], options: TableOptions, known
         log.warning("%s: a number in quotes is learned as text, not as a number: %s", origin, listing(quoted))
 
 
-def _message(record: dict[str, Any], options: TableOptions, origin: str) -> Message:
-    target, id_field = options.target, options.id
-    others = record.keys() - {target, id_field}
-    wrapped = others <= _WRAPPED_FIELDS and isinstance(record.get("features"), dict)
-    if wrapped or record.keys() <= _MAIL_FIELDS:
-        target, id_field = target or "label", id_field or "id"
-    label, id = (_name(record.pop(field, None), field) if field else None for field in (target, id_field))
-    features = record.get("features", record) if wrapped else record
+def _has_learned_wrapper(known: Known) -> bool:
+    """The first release read a mail's `features` as a nested object. A model that it taught so goes on so."""
+    inner = (name.removeprefix("features.") for name in known if name.startswith("features."))
+    return any(name.partition(".")[0] not in MAIL_FIELDS for name in inner)
+
+
+def _message(record: dict[str, Any], wrapper: set[str], options: TableOptions, origin: str) -> Message:
+    is_mail, has_features = record.keys() <= _MAIL_RECORD, isinstance(record.get("features"), dict)
+    label, id = _take(record, options.target), _take(record, options.id)
+    is_wrapped = record.keys() <= wrapper and has_features
+    if is_wrapped or is_mail:
+        label = label if options.target else _take(record, "label")
+        id = id if options.id else _take(record, "id")
+    features = _unwrapped(record) if is_wrapped else record
     for column in options.text:
-        if (key := Names(features).find(column)) and is_number(features[key]):
-            features[key] = as_category(features[key])
+        if path := _locate(features, Names(features).find(column) or column):
+            fields, key = path[-1]
+            fields[key] = as_category(fields[key]) if is_number(fields[key]) else fields[key]
     return Message(features, id, label, origin)
+
+
+def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
+    """The features and the parts of a mail beside them, as the stage joins them."""
+    parts = {name: record[name] for name in MAIL_FIELDS if record.get(name) is not None}
+    if parts.keys() == {"from"}:  # Without any words, it is hardly a mail's sender.
+        parts = {}
+    features = record.get("features", {}).items()
+    return {f"features.{name}" if name in parts else name: value for name, value in features} | parts
+
+
+def _locate(fields: dict[str, Any], name: str) -> list[tuple[dict[str, Any], str]]:
+    """The objects and keys that lead to a field, whose name may have dots. Empty if there is no such field."""
+    if name in fields:
+        return [(fields, name)]
+    first, dot, rest = name.partition(".")
+    key = Names(fields).find(first) if dot and first not in fields else first
+    if not (dot and key and isinstance(inner := fields[key], dict)):
+        return []
+    path = _locate(inner, rest if rest in inner else Names(inner).find(rest) or rest)
+    return [(fields, key), *path] if path else []
+
+
+def _take(record: dict[str, Any], name: str | None) -> str | None:
+    """Take the label or the id out of a record, with any object that held nothing else."""
+    if name and name.startswith(
+        "after."
+    ):  # A change event has the row twice, and mostly with the same label.
+        _remove(_locate(record, "before." + name.removeprefix("after.")))
+    if not name or not (path := _locate(record, name)):
+        return None
+    fields, key = path[-1]
+    value = fields[key]
+    _remove(path)
+    return _name(value, name)
+
+
+def _remove(path: list[tuple[dict[str, Any], str]]) -> None:
+    for fields, key in reversed(path):
+        del fields[key]
+        if fields:
+            break
+
+
+def _inner_names(record: dict[str, Any]) -> Iterator[str]:
+    for key, value in record.items():
+        yield from (f"{key}.{inner}" for inner in value) if isinstance(value, dict) else [key]
 
 
 def _name(value: object, field: str) -> str | None:

@@ -232,6 +232,44 @@ def test_wrapped_features_are_the_same_with_and_without_their_target(read):
     assert pairs(read(lines, "t.jsonl", target="y")) == [({"x": 1}, "a"), ({"x": 1}, None)]
 
 
+MIXED = '{"id": 7, "label": "a", "subject": "Hi", "text": "Help", "html": null, "features": {"n": 1, "text": "x"}}\n'
+
+
+def test_a_record_with_a_mail_and_features_keeps_both(read):
+    [message] = read(MIXED, "t.jsonl")
+    assert (message.id, message.label) == ("7", "a")
+    assert message.content == {"n": 1, "features.text": "x", "subject": "Hi", "text": "Help"}
+    assert read(MIXED, "t.jsonl", known={"features.text": str}, target="label") == [message]
+
+
+def test_a_model_that_learned_a_mails_features_as_nested_goes_on_so(read):
+    [message] = read(MIXED, "t.jsonl", known={"features.n": float}, target="label", id="id")
+    assert message.content["features"] == {"n": 1, "text": "x"}
+
+
+def test_a_nested_label_and_id_are_no_features(read):
+    row = '{"id": 7, "Queue": "a", "zip": 2134}'
+    lines = f'{{"before": {row}, "after": {row}, "op": "u"}}\n{{"before": {row}, "after": null}}\n'
+    update, delete = read(lines, "t.jsonl", target="after.queue", id="after.id", text=("after.zip",))
+    assert (update.id, update.label, delete.label) == ("7", "a", None)
+    assert update.content == {"before": {"zip": 2134}, "after": {"zip": "2134"}, "op": "u"}
+    assert delete.content == {"before": {"zip": 2134}, "after": None}
+    with pytest.raises(SettingsError, match=r"after\.team: no such column.*after\.Queue"):
+        read(lines, "t.jsonl", target="after.team")
+
+
+@pytest.mark.parametrize(
+    ("line", "target"),
+    [
+        ('{"features": {"x": 1, "y": "a"}}', "features.y"),
+        ('{"features": {"x": 1}, "meta": {"truth": {"y": "a"}}}', "meta.truth.y"),
+        ('{"x": 1, "meta.y": "a"}', "meta.y"),
+    ],
+)
+def test_a_label_may_lie_anywhere(read, line, target):
+    assert pairs(read(line, "t.jsonl", target=target)) == [({"x": 1}, "a")]
+
+
 def test_json_numbers_become_text_on_request(read):
     assert read('{"Zip": 2134, "x": 1}\n', "t.jsonl", text=("zip",))[0].content == {"Zip": "2134", "x": 1}
 

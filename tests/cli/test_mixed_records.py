@@ -1,0 +1,31 @@
+"""A record with a mail's parts and fields is judged by both."""
+
+import json
+import random
+
+import pytest
+
+from tests.support.shared import run_cli
+
+FILLER = ["please", "help", "with", "my", "our", "new", "old", "urgent", "again", "today"]
+
+
+@pytest.mark.parametrize("preset", ["mail", "auto"])
+def test_evaluate_uses_the_text_and_the_fields_of_a_record(tmp_path, preset):
+    """The text tells the topic and a field the tier, so either alone is right half of the time."""
+    rng, lines = random.Random(1), []
+    for n in range(500):
+        topic, tier = rng.choice(["invoice", "password"]), rng.choice(["gold", "free"])
+        text = " ".join(
+            [
+                topic,
+                *rng.sample(FILLER, 5),
+            ]
+        )
+        fields = {"tier": tier, "amount": rng.random()}
+        lines.append(
+            {"id": n, "label": f"{topic}-{tier}", "subject": topic, "text": text, "features": fields}
+        )
+    (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    report = json.loads(run_cli("evaluate", "t.jsonl", "--preset", preset, "--json", cwd=tmp_path).stdout)
+    assert report["accuracy"] > 0.9
