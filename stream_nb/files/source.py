@@ -12,7 +12,7 @@ from typing import Literal
 
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, SettingsError, StreamNBError
-from stream_nb.files.columns import TableOptions
+from stream_nb.files.columns import Names, TableOptions
 from stream_nb.files.dates import settle_dates
 from stream_nb.files.index import index_part
 from stream_nb.files.mail_files import mail_part
@@ -38,6 +38,8 @@ class Source:
     """False where labels are of no use. No mail is left out then."""
     from_gmail: Sequence[Part] = ()
     """The parts that take their labels from Gmail's."""
+    verbatim: Sequence[str] = ()
+    """The columns whose dates are not settled."""
 
     @cached_property
     def _counts(self) -> list[int | None]:
@@ -75,7 +77,13 @@ class Source:
             return entries
         is_file = part.path != STDIN and Path(part.path).is_file()
         again = (lambda: part.read(dict(known), False)) if is_file else None
-        return settle_dates(entries, again, known, may_hold_times)
+        verbatim = Names(self.verbatim)
+        return settle_dates(
+            entries,
+            again,
+            known,
+            lambda name: may_hold_times(name) and not (self.verbatim and verbatim.find(name)),
+        )
 
     def _read(
         self, known: Known, order: Order, may_hold_times: Callable[[str], bool]
@@ -143,7 +151,7 @@ def open_source(
         raise SettingsError(f"{tables[0]} is a table, and cannot be read together with mail")
     if options.target and any(label for _, label in paths):
         raise SettingsError("labels come from --target or from LABEL=, not from both")
-    return Source("table", [table_part(path, label, options) for path, label in paths])
+    return Source("table", [table_part(path, label, options) for path, label in paths], verbatim=options.text)
 
 
 def _mail_source(paths: Sequence[tuple[str, str | None]], teaches: bool) -> Source:

@@ -8,6 +8,7 @@ import msgspec
 import xxhash
 
 from stream_nb.errors import InputError, LaterVersionError, SettingsError
+from stream_nb.model.dates_as_text import dates_as_text, dates_in_merge, keep_dates_as_text
 from stream_nb.model.decision import Decision, Prediction, softmax
 from stream_nb.model.features import Features
 from stream_nb.model.learning import Learning
@@ -88,7 +89,9 @@ class Model(Learning, Administration):
             raise SettingsError("a model cannot be merged with itself")
         if other.people:
             raise SettingsError("a model that has had users or rules cannot be merged into another")
+        dates = dates_in_merge(self.evidence, other.evidence)
         self.evidence.merge(other.evidence)
+        keep_dates_as_text(self.evidence, dates)
         for entry in other.ledger:
             own = self.ledger.get(entry.key)
             if own is None:
@@ -105,6 +108,7 @@ class Model(Learning, Administration):
             return
         if edition > NEWEST_EDITION:
             raise LaterVersionError(f"an upgrade to edition {edition}")
+        keep_dates_as_text(self.evidence, dates_as_text(self.evidence))
         self.settings = self.evidence.settings = self.settings.with_edition(edition)
         if self.evidence.mail:
             self.evidence.mail = upgrade_mail_likelihood(self.evidence.mail, self.settings)

@@ -27,7 +27,7 @@ def builtin(value: object) -> object:
     >>> builtin([date(2026, 12, 29), timedelta(minutes=2), Decimal("1.50"), np.datetime64("NaT")])
     ['2026-12-29', 120.0, 1.5, None]
     """
-    if type(value) in _AS_IN_JSON:
+    if type(value) in _AS_IN_JSON or type(value) is dict:
         return value
     if isinstance(value, np.ndarray):
         value = (list(value) if value.ndim else value[()]) if value.dtype.kind in "mM" else value.tolist()
@@ -38,8 +38,10 @@ def builtin(value: object) -> object:
 
 def builtin_throughout(value: Any) -> Any:
     """`builtin` at every depth."""
-    value = value if type(value) is dict else builtin(value)
-    if isinstance(value, Mapping) and not _AS_IN_JSON.issuperset(map(type, value.values())):
+    if type(value) is dict and _AS_IN_JSON.issuperset(map(type, value.values())):
+        return value
+    value = builtin(value)
+    if isinstance(value, Mapping):
         return {name: builtin_throughout(item) for name, item in value.items()}
     if isinstance(value, list) and not _AS_IN_JSON.issuperset(map(type, value)):
         return list(map(builtin_throughout, value))

@@ -66,10 +66,12 @@ _SPELLINGS = [
 ]
 
 _NAMES = "|".join((*MONTHS, *WEEKDAYS))
-may_be_time = re.compile(
-    rf"""\s* (?: \d{{1,4}} [-/.] \d\d? [-/.] \d | \d\d? : \d\d | \d{{8}} t
-               | (?: \d\d? [a-z.]{{0,2}} [-/\s]* )? (?:{_NAMES}) [a-z]{{0,6}} [-/.,\s]* (?: \d | {_NAMES} ) )""",
-    re.VERBOSE | re.IGNORECASE,
+may_be_time = re.compile(  # Words before the first digit can only be a weekday and a month.
+    rf"""(?= [^0-9]{{0,25}}+ [0-9] ) \s*+
+        (?: [0-9]{{4}} (?: [-/.] [0-9]{{1,2}}+ [-/.] [0-9] | [0-9]{{4}} [Tt] )
+          | [0-9]{{1,2}}+ (?: [-/.] [0-9]{{1,2}}+ [-/.] [0-9][0-9] (?!\.) | : [0-9][0-9] )
+          | (?i: (?: [0-9]{{1,2}}+ (?:st|nd|rd|th|\.)?+ [-/\s]*+ )?+ (?:{_NAMES}) [a-z]*+ [-/.,\s]*+ [0-9a-z] ) )""",
+    re.VERBOSE,
 ).match
 """A quick look at the start of a text, which spares nearly all others the search for a spelling."""
 

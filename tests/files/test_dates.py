@@ -133,6 +133,12 @@ def test_cells_stay_as_they_are_where_the_model_does_not_look_for_times_itself(r
     assert read(["01/02/2026", "13/02/2026"], **options) == ["01/02/2026", "13/02/2026"]
 
 
+def test_a_column_named_as_text_is_not_changed(tmp_path):
+    (tmp_path / "t.csv").write_text(table(["01/02/2026", "13/02/2026"]))
+    first, _ = open_source([str(tmp_path / "t.csv")], None, TableOptions(target="y", text=("AT",)))
+    assert first.content == {"at": "01/02/2026"}
+
+
 def test_a_model_that_has_times_in_a_column_settles_a_lone_short_date(read):
     model = Model(Settings())
     model.teach_or_raise(Lesson({"at": "2026-12-29"}, "a"))

@@ -45,6 +45,8 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
     categories: Categories = msgspec.field(default_factory=Categories)
     words: Lifts = msgspec.field(default_factory=Lifts)
     numbers: AutoNumber = msgspec.field(default_factory=AutoNumber)
+    keeps_dates: bool = False
+    """Whether it counted dates under edition 1, and so still gets them as text."""
 
     def __post_init__(self) -> None:
         for part in self.parts():
@@ -97,12 +99,16 @@ class AutoText(Likelihood[Counts[str], Text], kw_only=True):
         return judge.evidence(name, bag)
 
     def chosen(self) -> str:
-        strings = "categorical" if self._repeats() else "text"
+        strings = ("categorical" if self._repeats() else "text") + " (dates too)" * self.keeps_dates
         return f"{strings} and {self.numbers.chosen()}" if self._has_numbers() else strings
 
     def describe(self, c: int) -> dict[str, Any]:
         strings = (self.categories if self._repeats() else self.words).describe(c)
         return strings | {"numbers": self.numbers.describe(c)} if self._has_numbers() else strings
+
+    def outline(self) -> list[Any]:
+        """Edition 1 had no `keeps_dates`, and its checksums must stay."""
+        return super().outline() if self.keeps_dates else super().outline()[:-1]
 
     def _has_numbers(self) -> bool:
         return bool(self.categories.known(_A_NUMBER))
