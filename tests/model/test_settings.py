@@ -3,7 +3,7 @@ import pytest
 
 from stream_nb import SettingsError
 from stream_nb.model.likelihoods.choice import KINDS
-from stream_nb.model.schema import IGNORE, RULES
+from stream_nb.model.schema import IGNORE, RULES, TEXT, TIME_RULES
 from stream_nb.model.settings import Settings
 from tests.support.records import SCHEMA, trained
 
@@ -55,4 +55,4 @@ def test_a_schema_can_keep_only_the_features_that_it_names():
 
 
 def test_every_rule_of_a_schema_has_its_likelihood():
-    assert set(RULES) - {IGNORE} == {kind for kind in KINDS if not kind.startswith("auto")}
+    assert set(RULES) - {IGNORE, TEXT, *TIME_RULES} == {kind for kind in KINDS if not kind.startswith("auto")}
