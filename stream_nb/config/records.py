@@ -3,11 +3,35 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from stream_nb.config.kinds import TEXT
+from stream_nb.config.kinds import FLAG, TEXT, Kind, one_of, one_text
 from stream_nb.config.option import option
+from stream_nb.config.registry import RegistryOptions
+from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:
+    from stream_nb.records.layout import Layout, Skip
     from stream_nb.stage.score import ScoreOptions
+
+
+def _skip(value: Any) -> "Skip":
+    from stream_nb.records.layout import Skip
+
+    return Skip.parse(one_text(value))
+
+
+def _label_pair(value: Any) -> tuple[str, str]:
+    """VALUE=CLASS, or an item of a mapping."""
+    if isinstance(value, tuple) and len(value) == 2:
+        written, meant = (str(part).lower() if isinstance(part, bool) else part for part in value)
+        return one_text(written), "" if meant is None else one_text(meant)
+    written, _, meant = (part.strip() for part in one_text(value).partition("="))
+    if not written or "=" not in one_text(value) or "=" in meant:
+        raise SettingsError("it takes one VALUE=CLASS, such as CHARGEBACK=fraud; repeat the option for more")
+    return written, meant
+
+
+_FILTER = Kind("FIELD=VALUE", _skip)
+_LABEL_PAIR = Kind("VALUE=CLASS", _label_pair)
 
 
 def _json_field(default: str, help: str) -> Any:
@@ -15,7 +39,7 @@ def _json_field(default: str, help: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RecordOptions:
+class RecordOptions(RegistryOptions):
     id_field: str = _json_field("id", "The JSON field with the id. A dot leads into a nested object.")
     label_field: str = _json_field("label", "The JSON field with the label.")
     subject_field: str = _json_field("subject", "The JSON field with a mail's subject.")
@@ -34,10 +58,43 @@ class RecordOptions:
         placeholder="FIELD",
         repeatable=True,
     )
+    changes: str | None = option(
+        one_of("debezium"), "The input is change events: a row is one message for its whole life."
+    )
+    skip: tuple["Skip", ...] = option(
+        _FILTER, "Pass over inputs where FIELD=A,B,... or FIELD!=A,B,... Repeatable.", repeatable=True
+    )
+    labels_id_field: str = _json_field("id", "On the labels topic: the JSON field with the message's id.")
+    labels_label_field: str = _json_field("label", "On the labels topic: the JSON field with the label.")
+    labels_user_field: str | None = option(
+        TEXT, "On the labels topic: the JSON field with the label's user.", placeholder="FIELD"
+    )
+    labels_skip: tuple["Skip", ...] = option(_FILTER, "Like --skip, for the labels topic.", repeatable=True)
+    label_map: tuple[tuple[str, str], ...] = option(
+        _LABEL_PAIR, "Read this label as that class, or with VALUE= as no label. Repeatable.", repeatable=True
+    )
+    no_learn: bool = option(FLAG, "Keep the model as it is. Labels still measure it.", default=False)
 
     def score_options(self) -> "ScoreOptions":
         from stream_nb.records.layout import Layout
         from stream_nb.stage.score import ScoreOptions
+
+        labels_layout = Layout(
+            id=self.labels_id_field,
+            label=self.labels_label_field,
+            user=self.labels_user_field,
+            skip=self.labels_skip,
+            label_map=self.label_map,
+        )
+        return ScoreOptions(
+            layout=self._layout(),
+            labels_layout=labels_layout,
+            registry=self.registry(),
+            frozen=self.no_learn,
+        )
+
+    def _layout(self) -> "Layout":
+        from stream_nb.records.layout import Layout
 
         layout = Layout(
             id=self.id_field,
@@ -46,5 +103,7 @@ class RecordOptions:
             subject=self.subject_field,
             text=self.text_field,
             user=self.user_field,
+            skip=self.skip,
+            label_map=self.label_map,
         )
-        return ScoreOptions(layout=layout)
+        return layout if self.changes is None else layout.of_changes()

@@ -16,7 +16,7 @@ from stream_nb.kafka.client.errors import acl_refusal
 from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.partition import PartitionReader
 from stream_nb.kafka.provisioning import FOREVER, TopicPlan, partition_counts, provision
-from stream_nb.kafka.topics import RENAMEABLE, Topics
+from stream_nb.kafka.topics import RENAMEABLE, THEIR_LABELS, Topics
 from stream_nb.model.decision import Decision
 from stream_nb.records.layout import Layout
 from stream_nb.records.wire import Outgoing
@@ -33,7 +33,7 @@ _KEPT = {"retention.ms": FOREVER, "retention.bytes": FOREVER}
 @dataclass(frozen=True)
 class Description:
     topics: Mapping[str, str] = field(default_factory=dict)
-    """The renamed topics, by their role in RENAMEABLE."""
+    """The renamed topics, by their role."""
     layout: Layout = field(default_factory=Layout)
     decision: Decision = field(default_factory=Decision)
     ignored_headers: tuple[str, ...] = ()
@@ -44,10 +44,18 @@ class Description:
     """For how many seconds a message is kept for its label."""
     keep: float | None = None
     """For how many seconds the learn log and the snapshots are kept."""
+    labels_layout: Layout = field(default_factory=Layout)
+    registry: bool = False
+    """Whether its records need a schema registry. The address is not told: a password would be sent there."""
+    learns: bool = True
 
     def complete(self, given: Topics) -> Topics:
         """The stage's topics. One that was given by name wins over the stage's."""
-        named = {role: topic for role, topic in _by_role(given).items() if topic in given.renamed}
+        named = dict(given.overrides)
+        if "labels" in named and named["labels"] == self.topics.get(THEIR_LABELS):
+            del named["labels"]
+        elif "labels" in named:
+            return Topics(given.name, {**self.topics, THEIR_LABELS: None, **named})
         return Topics(given.name, {**self.topics, **named})
 
 
@@ -100,7 +108,7 @@ def publish_description(
 
 
 def _by_role(topics: Topics) -> dict[str, str]:
-    return {role: getattr(topics, role) for role in RENAMEABLE}
+    return {role: getattr(topics, role) for role in (*RENAMEABLE, THEIR_LABELS)}
 
 
 def _newest(connection: Connection, topic: str) -> bytes | None:

@@ -15,7 +15,11 @@ GROUP_OFFSETS = "__consumer_offsets"
 
 def stage_partitions(inspector: Inspector, topics: Topics) -> list[Partition]:
     """Of all the stage's topics, the routed ones included."""
-    routes = sorted(name for name in inspector.topic_names() if is_route_topic(topics.name, name))
+    routes = sorted(
+        name
+        for name in inspector.topic_names()
+        if is_route_topic(topics.name, name) or name == topics.enriched
+    )
     return [partition for topic in (*topics.all, *routes) for partition in inspector.partitions(topic)]
 
 

@@ -25,6 +25,7 @@ MAX_NAME_LENGTH = 150  # leaves room, within Kafka's 249, for a suffix or a rout
 INTERNAL_RECORD_BYTES = 8 << 20  # one message's features, at the limits of the model
 NOTES_BYTES = 16 << 10  # the headers that the stage adds to a copy of a record
 RENAMEABLE = ("input", "labels", "predictions", "label_results", "metrics", "dead_letters")
+THEIR_LABELS = "their_labels"
 
 _LARGE = {RECORD_BYTES: MAX_RECORD_BYTES}
 _INTERNAL: dict[str, int | str] = {**_LARGE, "cleanup.policy": "delete", "retention.bytes": FOREVER}
@@ -33,34 +34,52 @@ _BROKER_CLOCK = {"message.timestamp.type": "LogAppendTime"}
 
 
 class Topics:
-    """`name` is the prefix of every topic and the consumer group. `overrides` renames any of RENAMEABLE."""
+    """`name` is the prefix of every topic and the consumer group. `overrides` renames any of RENAMEABLE.
+
+    It may also name THEIR_LABELS: a topic of labels in another program's own format. The stage reads that beside
+    NAME.labels, so that our commands have somewhere to write which that program's consumers do not read.
+    """
 
     def __init__(self, name: str = "mail", overrides: Mapping[str, str | None] | None = None) -> None:
         self.name = self.group = _valid(name, MAX_NAME_LENGTH)
         renamed = {role: _valid(topic, 249) for role, topic in (overrides or {}).items() if topic is not None}
-        if unknown := renamed.keys() - RENAMEABLE:
+        if unknown := renamed.keys() - {*RENAMEABLE, THEIR_LABELS}:
             raise SettingsError(
                 f"only these topics can be renamed: {', '.join(RENAMEABLE)}; not {unknown.pop()}"
             )
+        self.overrides = renamed
         self.input = renamed.get("input", f"{name}.in")
         self.labels = renamed.get("labels", f"{name}.labels")
+        self.their_labels = renamed.get(THEIR_LABELS)
         self.predictions = renamed.get("predictions", f"{name}.predictions")
         self.label_results = renamed.get("label_results", f"{name}.label-results")
         self.metrics = renamed.get("metrics", f"{name}.metrics")
         self.dead_letters = renamed.get("dead_letters", f"{name}.dead-letters")
+        self.enriched = f"{name}.enriched"
         self.events = f"{name}.events"
         self.learn = f"{name}.learn"
         self.snapshots = f"{name}.snapshots"
         self.all: list[str] = [getattr(self, role) for role in (*RENAMEABLE, "events", "learn", "snapshots")]
-        self.shared_out = [self.input, self.labels, self.events]
+        self.roles = {self.input: "in", self.labels: "labels", self.events: "events"}
+        """What the reports of lag call each topic that the workers read as a group."""
+        if self.their_labels is not None:
+            self.all.append(self.their_labels)
+            self.roles[self.their_labels] = "labels"
+        self.shared_out = list(self.roles)
         """The topics whose partitions the workers share out."""
         self.outputs = [self.predictions, self.label_results, self.dead_letters]
         self.renamed = frozenset(renamed.values())
-        self.foreign = self.renamed & {self.input, self.labels}
-        """Other programs' topics, which are only read."""
+        self.foreign = self.renamed & (self.roles.keys() - {self.events})
+        """Other programs' topics, which are never altered."""
         for topic in self.renamed:
             if self.all.count(topic) > 1:
                 raise SettingsError(f"the topic {topic} is named for two purposes")
+
+    def with_labels_apart(self) -> "Topics":
+        """The renamed labels topic, if there is one, as THEIR_LABELS."""
+        if self.labels == Topics(self.name).labels:
+            return self
+        return Topics(self.name, {**self.overrides, "labels": None, THEIR_LABELS: self.labels})
 
 
 def ensure_topics(
@@ -86,6 +105,8 @@ def ensure_topics(
         TopicPlan(topics.learn, 1, {**_KEPT, **_BROKER_CLOCK}, INTERNAL_RECORD_BYTES),
         TopicPlan(topics.snapshots, 2, _KEPT, 1 << 20),
     ]
+    if topics.their_labels is not None:
+        plans.append(TopicPlan(topics.their_labels, 1, {}))
     counts = provision(connection, plans, replication, leave_alone=topics.foreign)
     if counts[topics.learn] != 1:
         raise BrokerError(
@@ -162,7 +183,8 @@ def missing_topics(connection: Connection, names: Sequence[str]) -> BrokerError:
 
 def _copy_bytes(connection: Connection, topics: Topics) -> int:
     """The least that the dead letters must take. A larger record is cut short there."""
-    return min(record_limit(connection, topics.input, topics.labels) + NOTES_BYTES, INTERNAL_RECORD_BYTES)
+    read = [topic for topic in topics.shared_out if topic != topics.events]
+    return min(record_limit(connection, *read) + NOTES_BYTES, INTERNAL_RECORD_BYTES)
 
 
 def _valid(name: str, longest: int) -> str:

@@ -12,8 +12,12 @@ from stream_nb.errors import InputError
 from stream_nb.mail.forwarded import NOTHING_ATTACHED
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.model.people.names import user_name
-from stream_nb.records.judged import Judged, judged_for
-from stream_nb.records.layout import STANDARD, JsonRecord, Layout
+from stream_nb.records.changes import Event, Operation, id_in_key, is_made_up, read_event
+from stream_nb.records.json_record import JsonRecord, pick
+from stream_nb.records.judged import JUDGED_HEADER, Judged, judged_for
+from stream_nb.records.layout import STANDARD, Layout
+from stream_nb.records.misfit import misfit
+from stream_nb.records.registry.registry import Registry, is_framed
 from stream_nb.records.wire import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
 
 ID_HEADER = "stream-nb-id"
@@ -27,6 +31,33 @@ MAX_NAME_LENGTH = 1000  # ids, digests and labels; a header line of a mail has a
 By = Literal["person", "machine"]
 
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
+
+
+@dataclass(frozen=True)
+class Formats:
+    """What a stage reads, besides JSON objects and mail."""
+
+    registry: Registry | None = None
+    plain_text: bool = True
+    """Text without any headers, as a mail's body."""
+    any_bytes: bool = False
+    """Whatever else comes, for a program's own feature function."""
+    connect_types: bool = True
+    """The times and decimals in Kafka Connect's envelope. A model of edition 1 has learned them as they stand."""
+
+
+@dataclass(slots=True)
+class Change:
+    """What a change event says, besides the row as it is now."""
+
+    operation: Operation
+    partial: bool
+    """Whether the event lacks some of the row's values."""
+    knows_before: bool = False
+    """Whether it holds the whole row as it was."""
+    label_before: str | None = None
+    content_before: Mapping[str, Any] | None = None
+    """Set only if the row had a label, and has another now."""
 
 
 @dataclass(slots=True)
@@ -47,6 +78,9 @@ class Inbound:
     """Whether it names users who were not read."""
     judged: Judged | None = None
     """The verdict that `serve` has given this mail already."""
+    passed_over: bool = False
+    """Whether it is neither a message nor a label: a tombstone, or a record that a filter leaves out."""
+    change: Change | None = None
 
     @property
     def user(self) -> str | None:
@@ -54,29 +88,59 @@ class Inbound:
         return self.users[0] if len(self.users) == 1 else None
 
 
-def decode_input(record: Incoming, layout: Layout, with_users: bool = True, stage: str = "") -> Inbound:
-    inbound = Inbound("machine")
+_USUAL = Formats()
+_TOMBSTONES = (None, b"null")
+
+
+def decode_input(
+    record: Incoming, layout: Layout, with_users: bool = True, stage: str = "", formats: Formats = _USUAL
+) -> Inbound:
+    """Raises RegistryAway. Any fault of the record is in the result."""
+    inbound = Inbound("machine", passed_over=layout.changes and record.value in _TOMBSTONES)
     try:
-        _read(record, layout, inbound, with_users)
+        if inbound.passed_over:
+            return inbound
+        fields = _open(record, layout, formats, inbound)
+        if fields is not None and layout.changes:
+            fields = _read_change(record, fields, layout, formats, inbound)
+        elif fields is not None:
+            _read_fields(fields, layout, inbound)
+        if inbound.passed_over:
+            return Inbound("machine", passed_over=True)
+        _read_users(record, fields, inbound, with_users)
         inbound.judged = judged_for(stage, record)
-        if inbound.content is None:
-            wanted = ", ".join((layout.features, layout.subject, "from", *layout.text, "html"))
-            raise InputError(f"the record has none of the fields {wanted}", "bad-record")
+        only_labels = inbound.change is not None and inbound.change.operation in ("update", "delete")
+        if inbound.content is None and fields is not None and not only_labels:
+            raise InputError(_lacking(fields, layout), "bad-record")
     except InputError as error:
         inbound.error = error
     inbound.label = inbound.label or None
     return inbound
 
 
-def decode_label(record: Incoming, with_users: bool = True) -> Inbound:
-    inbound = Inbound("person")
+def decode_label(
+    record: Incoming, with_users: bool = True, layout: Layout = STANDARD, formats: Formats = _USUAL
+) -> Inbound:
+    """Raises RegistryAway. In any other layout than the standard one, feedback only names its message."""
+    inbound = Inbound("person", passed_over=not layout.is_standard and record.value in _TOMBSTONES)
     try:
-        if not _read(record, STANDARD, inbound, with_users):
-            raise InputError("the feedback has no label; a null label withdraws one", "bad-label")
+        if inbound.passed_over:
+            return inbound
+        fields = _open(record, layout, formats, inbound)
+        if fields is not None:
+            _read_fields(fields, layout, inbound, with_content=layout.is_standard)
+        if inbound.passed_over:
+            return Inbound("person", passed_over=True)
+        _read_users(record, fields, inbound, with_users)
+        headers = dict(record.headers)
+        if LABEL_HEADER not in headers and not (fields and fields.has(layout.label)):
+            where = "" if layout.is_standard else f" in the field {layout.label!r}"
+            raise InputError(f"the feedback has no label{where}; a null label withdraws one", "bad-label")
         if inbound.id is None and inbound.content is None:
-            if FORWARD_HEADER in dict(record.headers):
+            if FORWARD_HEADER in headers:
                 raise InputError(NOTHING_ATTACHED, "bad-record")
-            raise InputError("the feedback has neither an id nor a message", "bad-record")
+            where = "" if layout.is_standard else f" in the field {layout.id!r}"
+            raise InputError(f"the feedback has neither an id{where} nor a message", "bad-record")
         if len(inbound.users) > 1:
             raise InputError("the feedback names several users; send one label for each", "bad-label")
         if _only_describes(inbound):
@@ -86,6 +150,14 @@ def decode_label(record: Incoming, with_users: bool = True) -> Inbound:
     return inbound
 
 
+def is_own_label(record: Incoming) -> bool:
+    """Whether it has the fields that `encode_label` always writes."""
+    try:
+        return len(pick(record.value or b"", ("id", "label", "by"))) == 3
+    except InputError:
+        return BY_HEADER in dict(record.headers)
+
+
 def _only_describes(feedback: Inbound) -> bool:
     """Feedback that names its message may quote it too, and the quote must not be learned as another message."""
     content = feedback.content
@@ -93,30 +165,107 @@ def _only_describes(feedback: Inbound) -> bool:
     return feedback.id is not None and (feedback.digest is not None or is_heading)
 
 
-def _read(record: Incoming, layout: Layout, into: Inbound, with_users: bool) -> bool:
-    """Fill in `into`, and return whether the record speaks of a label at all."""
+def _open(record: Incoming, layout: Layout, formats: Formats, into: Inbound) -> JsonRecord | None:
+    """Read the headers, and return the value's fields. A value without fields is taken as the content."""
     headers = dict(record.headers)
     into.labelled = bool(headers.get(LABEL_HEADER))
     into.id = _name(_header(headers, ID_HEADER), "id") or None
-    into.label = _name(_header(headers, LABEL_HEADER), "label") or None
+    into.label = layout.class_of(_name(_header(headers, LABEL_HEADER), "label")) or None
     into.by = _by(_header(headers, BY_HEADER), into.by)
     value = _checked_value(record)
+    fields = _fields_in(value, layout, formats)
+    if fields is None:
+        is_wanted = formats.any_bytes or JUDGED_HEADER in headers
+        if not is_wanted and (seeming := misfit(value, formats.plain_text and layout.is_standard)):
+            raise InputError(f"the record seems to be {seeming}", "bad-record")
+        into.content = value
+    return fields
+
+
+def _fields_in(value: bytes, layout: Layout, formats: Formats) -> JsonRecord | None:
+    """The value as a JSON object, out of a registry's framing or Kafka Connect's envelope."""
+    if formats.registry is not None and is_framed(value):
+        value = formats.registry.to_json(value)
     start = _JSON_START.match(value)
     if start is None:
-        into.content = value
-        _read_users(record, None, into, with_users)
-        return LABEL_HEADER in headers
+        return None
     fields = JsonRecord(value[start.end() :], layout)
+    if envelope := fields.envelope():
+        return JsonRecord(_converted(*envelope) if formats.connect_types else envelope[1], layout)
+    return fields
+
+
+def _converted(schema: msgspec.Raw, payload: msgspec.Raw) -> bytes | msgspec.Raw:
+    from stream_nb.records.registry.connect import converted  # The mail sources need not load numpy for it.
+
+    names_types = any(name in bytes(schema) for name in (b"org.apache.kafka.connect.data.", b"io.debezium."))
+    return converted(schema, payload) if names_types else payload
+
+
+def _read_fields(fields: JsonRecord, layout: Layout, into: Inbound, with_content: bool = True) -> None:
+    into.passed_over = any(skip.applies_to(fields.name(skip.field)) for skip in layout.skip)
+    if not into.passed_over:
+        _read_names(fields, layout, into)
+        if with_content:
+            into.content, into.is_mail = _content(fields, layout)
+
+
+def _read_names(fields: JsonRecord, layout: Layout, into: Inbound) -> None:
     into.labelled |= fields.is_set(layout.label)
     into.id = _name(fields.name(layout.id), "id") or into.id
     if (label := _name(fields.name(layout.label), "label")) is not None:
-        into.label = label
+        into.label = layout.class_of(label)
     if layout.is_standard:  # in a connector's records these names may mean anything
         into.by = _by(fields.text("by"), into.by)
         into.digest = _name(fields.text("digest"), "digest") or None
-    into.content, into.is_mail = _content(fields, layout)
-    _read_users(record, fields, into, with_users)
-    return fields.has(layout.label) or LABEL_HEADER in headers
+
+
+def _read_change(
+    record: Incoming, whole: JsonRecord, layout: Layout, formats: Formats, into: Inbound
+) -> JsonRecord | None:
+    """Returns the row as it is now, which a delete does not have."""
+    event = read_event(whole.data, layout)
+    if event is None or event.is_skipped(whole, layout):
+        into.passed_over = True
+        return None
+    into.by = "person"  # The table says what is true, whoever wrote to it.
+    if event.after is not None:
+        _read_names(event.after, layout, into)
+    elif event.before is not None:
+        into.id = _name(event.before.name(layout.id), "id") or into.id
+    if into.id is None and record.key:
+        key = _fields_in(record.key, layout, formats)
+        into.id = _name(id_in_key(key) if key else _text(record.key, "key"), "id")
+    if into.id is None:
+        raise InputError(f"the row has no column {layout.id!r}, and its record no key", "bad-record")
+    if event.after is not None:
+        into.content, _ = event.after.content()
+    into.is_mail = False
+    into.change = _change(event, into.label or None, layout)
+    return event.after
+
+
+def _change(event: Event, label: str | None, layout: Layout) -> Change:
+    change = Change(event.operation, event.partial)
+    if event.before is None:
+        return change
+    change.label_before = layout.class_of(event.before.name(layout.label)) or None
+    if change.label_before not in (None, label) or event.operation == "delete":
+        content, _ = event.before.content()
+        if content is None or (event.operation == "delete" and is_made_up(content)):
+            return Change(event.operation, event.partial)
+        change.content_before = content if change.label_before is not None else None
+    change.knows_before = True
+    return change
+
+
+def _lacking(fields: JsonRecord, layout: Layout) -> str:
+    wanted = ", ".join((layout.features, layout.subject, "from", *layout.text, "html"))
+    if not layout.changes and len(pick(fields.data, ("op", "source", "after"))) == 3:
+        advice = "it seems to be a change event of Debezium's, for --changes debezium"
+    else:
+        advice = "--text-field and --features-field name others"
+    return f"the {'row' if layout.changes else 'record'} has none of the fields {wanted}; {advice}"
 
 
 def _read_users(record: Incoming, fields: JsonRecord | None, into: Inbound, with_users: bool) -> None:
@@ -138,7 +287,9 @@ def _users(record: Incoming, fields: JsonRecord | None) -> tuple[str, ...]:
     """The JSON field wins over the headers, as it does for the id and the label."""
     names = fields.users() if fields else []
     if not any(names):
-        names = [_text(value, name) for name, value in record.headers if name == USER_HEADER and value]
+        names = [
+            _text(value, f"header {name}") for name, value in record.headers if name == USER_HEADER and value
+        ]
     return checked_users(names)
 
 
@@ -151,10 +302,9 @@ def checked_users(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _content(fields: JsonRecord, layout: Layout) -> tuple[bytes | Mapping[str, Any] | None, bool]:
-    if (features := fields.features()) is not None:
-        return features, False
-    if parts := fields.mail_parts():
-        return parts, True
+    content, is_mail = fields.content()
+    if content is not None:
+        return content, is_mail
     mail = fields.text("mail") if layout.is_standard else None
     return mail.encode() if mail else None, True
 
@@ -173,14 +323,14 @@ def _checked_value(record: Incoming) -> bytes:
 
 def _header(headers: Mapping[str, bytes | None], name: str) -> str | None:
     value = headers.get(name)
-    return None if value is None else _text(value, name)
+    return None if value is None else _text(value, f"header {name}")
 
 
-def _text(value: bytes, name: str) -> str:
+def _text(value: bytes, what: str) -> str:
     try:
         return value.decode()
     except UnicodeDecodeError:
-        raise InputError(f"the header {name} is not UTF-8", "bad-record") from None
+        raise InputError(f"the {what} is not UTF-8", "bad-record") from None
 
 
 def _name(value: str | None, what: str) -> str | None:

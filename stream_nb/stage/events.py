@@ -28,8 +28,10 @@ class StoredMessage(Entry, tag=1):
     """What was served to those of several users whose verdict was not the shared one."""
     lasting_digest: str | None = None
     """Set for a mail that was judged before its delivery, or that came with its label and may have been."""
+    row_label: str | None = None
+    """For a database row: what its label column held at its latest change."""
 
-    later_fields = 4
+    later_fields = 5
 
     def served_to(self, user: str | None) -> Served | None:
         """None if the message was for other users."""
@@ -72,8 +74,38 @@ class Tick(Entry, tag=5):
     """Brings the broker's clock to an idle partition."""
 
 
-Event = StoredMessage | Feedback | Waiting | Settled | Tick
-EVENTS: Format[Event] = Format({1: Event, 2: Event}, lambda event: 2 if uses_later_fields(event) else 1)
+class RowChange(Entry, tag=6):
+    """A change event. `after` is None if the row was deleted, or if the event holds none of its features."""
+
+    id: str
+    label: str | None
+    source: Location
+    after: StoredMessage | None
+    partial: bool
+    """Whether `after` lacks some of the row's values."""
+    before: StoredMessage | None
+    """The row as it was, if the event holds that and it had another label."""
+    withdraws: bool
+    """Whether the row may have had a label that is gone now, even if the window knows of none."""
+
+
+class RowKept(Entry, tag=7):
+    """Notes what the window kept for the change at `position`, where that was not the change's own `after`."""
+
+    position: int
+    time: int
+    message: StoredMessage
+
+
+_Format1 = StoredMessage | Feedback | Waiting | Settled | Tick
+Event = _Format1 | RowChange | RowKept
+
+
+def _format_needed(event: Event) -> int:
+    return 1 if isinstance(event, _Format1) and not uses_later_fields(event) else 2
+
+
+EVENTS: Format[Event] = Format({1: _Format1, 2: Event}, _format_needed)
 
 
 def id_hash(id: str) -> int:
@@ -82,11 +114,14 @@ def id_hash(id: str) -> int:
 
 
 def to_partition(topic: str, partition: int, events: list[Event]) -> list[Outgoing]:
-    most = _FEEDBACK_PER_RECORD if any(isinstance(event, Feedback) for event in events) else MAX_ENTRIES
+    pulls_features = any(isinstance(event, Feedback | RowChange) for event in events)
+    most = _FEEDBACK_PER_RECORD if pulls_features else MAX_ENTRIES
     return [Outgoing(topic, value, partition=partition) for value in EVENTS.pack(events, most)]
 
 
-def by_id(topic: str, partitions: int, events: Iterable[StoredMessage | Feedback]) -> list[Outgoing]:
+def by_id(
+    topic: str, partitions: int, events: Iterable[StoredMessage | Feedback | RowChange]
+) -> list[Outgoing]:
     groups: defaultdict[int, list[Event]] = defaultdict(list)
     for event in events:
         groups[id_hash(event.id) % partitions].append(event)

@@ -8,10 +8,21 @@ from dataclasses import dataclass, field
 import msgspec
 
 from stream_nb.metrics.quality import Tally
+from stream_nb.records.changes import row_digest
 from stream_nb.records.outputs import label_result
 from stream_nb.records.wire import Incoming, Outgoing, TopicNames
-from stream_nb.stage import events
-from stream_nb.stage.events import EVENTS, Event, Feedback, Settled, StoredMessage, Tick, Waiting
+from stream_nb.stage import events, rows
+from stream_nb.stage.events import (
+    EVENTS,
+    Event,
+    Feedback,
+    RowChange,
+    RowKept,
+    Settled,
+    StoredMessage,
+    Tick,
+    Waiting,
+)
 from stream_nb.stage.learn_log import Counted, LogEntry, LoggedLesson, to_log
 from stream_nb.stage.packing import MAX_ENTRIES
 from stream_nb.stage.store import Store
@@ -19,11 +30,14 @@ from stream_nb.stage.store import Store
 MAX_WAITING_PER_ID = 16  # their message would bring them all into one transaction
 _LABELS_EXPIRED_AT_ONCE = 500
 _CLOCKS_DIFFER_MS = 60_000  # more than this is a wrong clock
+_ROW_UNKNOWN = (
+    "the row is not in the label window, and the event does not hold its values, so the model is unchanged"
+)
 
 
 @dataclass
 class _Decided:
-    labels: list[LogEntry] = field(default_factory=list)
+    labels: list[LoggedLesson] = field(default_factory=list)
     notes: list[Event] = field(default_factory=list)
     results: list[Outgoing] = field(default_factory=list)
     outcomes: Counter[str] = field(default_factory=Counter)
@@ -39,7 +53,10 @@ class Joiner:
         store: Store,
         window: float,
         clock: Callable[[], float] = time.time,
+        frozen: bool = False,
     ) -> None:
+        """`frozen` says that labels only score the predictions, and teach nothing."""
+        self._frozen = frozen
         self.store = store
         self._topics = topics
         self._partition = partition
@@ -57,10 +74,15 @@ class Joiner:
                 self._arrive(position, now, event, decided)
             elif isinstance(event, Feedback):
                 self._look_up(position, now, event, decided)
+            elif isinstance(event, RowChange):
+                self._follow_row(position, now, event, decided)
+        for lesson in decided.labels:
+            lesson.frozen = self._frozen
+        entries: list[LogEntry] = [*decided.labels]
         if decided.outcomes:
-            decided.labels.append(Counted(Tally({}, 0, {}, dict(decided.outcomes))))
+            entries.append(Counted(Tally({}, 0, {}, dict(decided.outcomes))))
         notes = events.to_partition(self._topics.events, self._partition, decided.notes)
-        return decided.results + notes + to_log(self._topics.learn, decided.labels)
+        return decided.results + notes + to_log(self._topics.learn, entries)
 
     def replay(self, record: Incoming, committed: int) -> None:
         """Restore what was decided up to the committed offset, and decide nothing again.
@@ -79,6 +101,10 @@ class Joiner:
                     self.store.remove_waiting(event.position)
                 case StoredMessage() if record.offset < committed:
                     self.store.add_message(position, record.timestamp, event)
+                case RowChange(after=StoredMessage() as message) if record.offset < committed:
+                    self.store.add_message(position, record.timestamp, message)
+                case RowKept():
+                    self.store.add_message(event.position, event.time, event.message)
                 case Feedback(message=StoredMessage() as message) if record.offset < committed:
                     if self._find(event, record.timestamp) is None:
                         self.store.add_message(position, record.timestamp, message)
@@ -111,6 +137,22 @@ class Joiner:
             waiting = Waiting(position, now, feedback)
             self.store.add_waiting(waiting)
             decided.notes.append(waiting)
+
+    def _follow_row(self, position: int, now: int, change: RowChange, decided: _Decided) -> None:
+        """Each change stores the row again, so that it stays for a whole window after its latest one."""
+        digest = row_digest(change.id)
+        kept, lesson = rows.follow(
+            change, self.store.find_message(change.id, digest, self._window_start(now))
+        )
+        if lesson is not None:
+            decided.labels.append(lesson)
+        if kept is not None:
+            self._arrive(position, now, kept, decided)
+            if kept != change.after:
+                decided.notes.append(RowKept(position, now, kept))
+        elif change.label is not None or change.withdraws:
+            about = Feedback(change.id, digest, change.label, "person", change.source)
+            self._answer(about, "unmatched", _ROW_UNKNOWN, decided)
 
     def _find(self, feedback: Feedback, now: int) -> StoredMessage | None:
         """A delivered mail has more headers than `serve` saw, so a whole mail is also sought by its lasting digest."""

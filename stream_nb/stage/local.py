@@ -33,7 +33,8 @@ class LocalStage:
         self._clock = clock
         self._offsets: Counter[str] = Counter()
         self._scorer = Scorer(topics, 1, options)
-        self._joiner = Joiner(topics, 0, Store(directory / "events.sqlite", "local"), options.window, clock)
+        store = Store(directory / "events.sqlite", "local")
+        self._joiner = Joiner(topics, 0, store, options.window, clock, options.frozen)
         self._applier = Applier(topics, _no_snapshots, self.state)
 
     def send(self, records: Iterable[Outgoing]) -> list[Incoming]:

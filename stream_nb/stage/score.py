@@ -2,13 +2,14 @@
 
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 from stream_nb.classifier.classifier import Classifier, Verdict, refusal
 from stream_nb.classifier.examples import Extractor
 from stream_nb.classifier.message import Message
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, SettingsError
 from stream_nb.mail.digest import lasting_digest
 from stream_nb.metrics.quality import Served, Tally
 from stream_nb.model.decision import Decision
@@ -16,13 +17,15 @@ from stream_nb.model.features import encode_features
 from stream_nb.model.model import Model
 from stream_nb.model.people.likeness import SenderCode
 from stream_nb.records import outputs
-from stream_nb.records.inputs import Inbound, decode_input, decode_label
+from stream_nb.records.changes import row_digest
+from stream_nb.records.inputs import Change, Formats, Inbound, decode_input, decode_label, is_own_label
 from stream_nb.records.judged import Judged
-from stream_nb.records.layout import Layout
+from stream_nb.records.layout import STANDARD, Layout
+from stream_nb.records.registry.registry import Registry, RegistryAway
 from stream_nb.records.routing import routed
 from stream_nb.records.wire import Incoming, Location, Outgoing, TopicNames, envelope_bytes
 from stream_nb.stage import events
-from stream_nb.stage.events import Feedback, StoredMessage
+from stream_nb.stage.events import Feedback, RowChange, StoredMessage
 from stream_nb.stage.learn_log import Counted, LogEntry, LoggedLesson, to_log
 
 # A batch is one transaction. These keep it far inside the transaction time-out, and its memory small.
@@ -48,8 +51,19 @@ class ScoreOptions:
     """Seconds for which a message waits for its label, and a label for its message."""
     extractor: Extractor | None = None
     ignored_headers: tuple[str, ...] = ()
+    labels_layout: Layout = field(default_factory=Layout)
+    registry: Registry | None = None
+    enrich: bool = False
+    avro: bool = False
+    """Whether predictions and label results are published as Avro."""
+    frozen: bool = False
+    """Whether labels only score the predictions, and teach nothing."""
     record_bytes: Mapping[str, int] = field(default_factory=dict)
     """The largest record that each topic takes. One that it refused would stop the stream."""
+
+    def __post_init__(self) -> None:
+        if self.layout.changes and not self.window:
+            raise SettingsError("--changes needs a --window, in which the stage remembers each row")
 
     def largest(self, topic: str) -> int:
         return self.record_bytes.get(topic, _KAFKA_DEFAULT_BYTES) - _RECORD_OVERHEAD
@@ -60,11 +74,12 @@ class ScoredBatch:
     consumed: list[Incoming]
     records: list[Outgoing] = field(default_factory=list)
     labels: list[LoggedLesson] = field(default_factory=list)
-    events: list[StoredMessage | Feedback] = field(default_factory=list)
+    events: list[StoredMessage | Feedback | RowChange] = field(default_factory=list)
     predicted: Counter[str | None] = field(default_factory=Counter)
     """By label; None counts the unsure."""
     dead_letters: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)
+    passed_over: int = 0
     ignored_users: bool = False
     """Whether a record named users, whom the model's edition does not have."""
 
@@ -90,47 +105,73 @@ class Scorer:
         self._feedback_classifier = replace(self._classifier, explain=0)
 
     def score(self, queue: deque[Incoming], model: Model, most_labels: int = BATCH_RECORDS) -> ScoredBatch:
-        """Take one batch off the front of a queue of input and label records."""
+        """Take one batch off the front of a queue of input and label records.
+
+        After RegistryAway, the batch is neither scored nor in the queue, and must be read again.
+        """
         with_users = model.settings.edition > 1
-        batch = self._take(queue, most_labels, with_users)
+        batch = self._take(queue, most_labels, model)
         scored = ScoredBatch([record for record, _ in batch])
         scored.ignored_users = any(inbound.users_ignored for _, inbound in batch)
         for (record, inbound), verdict in zip(batch, self._classify(batch, model), strict=True):
-            if isinstance(verdict, InputError):
+            if inbound.passed_over:
+                scored.passed_over += 1
+            elif isinstance(verdict, InputError):
                 self._refuse(record, inbound, verdict, scored)
+            elif inbound.change is not None:
+                self._change_row(record, inbound, inbound.change, verdict, model, scored)
             elif verdict is None:
                 self._forward(record, inbound, scored)
-            else:
-                self._serve(record, inbound, verdict, with_users, scored)
+            elif message := self._serve(record, inbound, verdict, with_users, scored):
+                self._send_on(record, inbound, message, scored)
+        for lesson in scored.labels:
+            lesson.frozen = self._options.frozen
         entries: list[LogEntry] = [*_counted(scored), *scored.labels]
         scored.records += events.by_id(self._topics.events, self._partitions, scored.events)
         scored.records += to_log(self._topics.learn, entries)
         return scored
 
-    def _take(self, queue: deque[Incoming], most_labels: int, with_users: bool) -> list[_Read]:
+    def _take(self, queue: deque[Incoming], most_labels: int, model: Model) -> list[_Read]:
+        options, with_users = self._options, model.settings.edition > 1
+        has_only_fields = bool(model.evidence.likelihoods) and model.evidence.mail is None
+        formats = Formats(
+            options.registry,
+            plain_text=model.settings.reads_mail or not has_only_fields,
+            any_bytes=options.extractor is not None,
+            connect_types=model.settings.edition > 1,
+        )
         batch: list[_Read] = []
         size = labels = 0
         while queue and len(batch) < BATCH_RECORDS and size < BATCH_BYTES and labels < most_labels:
             record = queue.popleft()
             size += len(record.value or b"")
-            if record.topic == self._topics.labels:
-                batch.append((record, decode_label(record, with_users)))
+            if self._is_feedback(record):
+                inbound = decode_label(record, with_users, self._labels_layout(record), formats)
             else:
-                batch.append(
-                    (record, decode_input(record, self._options.layout, with_users, self._topics.name))
-                )
-                labels += batch[-1][1].label is not None
+                inbound = decode_input(record, options.layout, with_users, self._topics.name, formats)
+                labels += inbound.label is not None
+            batch.append((record, inbound))
         return batch
 
+    def _is_feedback(self, record: Incoming) -> bool:
+        return record.topic != self._topics.input
+
+    def _labels_layout(self, record: Incoming) -> Layout:
+        """`stream-nb label`, the page and the mail sources write the standard shape, whatever others write."""
+        layout = self._options.labels_layout
+        if (layout.is_standard and not layout.skip) or record.topic == self._topics.their_labels:
+            return layout
+        return STANDARD if self._topics.their_labels or is_own_label(record) else layout
+
     def _classify(self, batch: Sequence[_Read], model: Model) -> list[Verdict | InputError | None]:
-        """For each record a verdict, or why it has none. None is for feedback that only names its message."""
+        """For each record a verdict, or why it has none. None is for a record that brings no message."""
         results: list[Verdict | InputError | None] = [inbound.error for _, inbound in batch]
         inputs: dict[int, Message] = {}
         feedback: dict[int, Message] = {}
         judged: dict[int, Message] = {}
         for place, (record, inbound) in enumerate(batch):
             if inbound.error is None and inbound.content is not None:
-                messages = feedback if record.topic == self._topics.labels else inputs
+                messages = inputs if self._gets_verdict(record, inbound) else feedback
                 messages = judged if inbound.judged else messages
                 messages[place] = Message(inbound.content, inbound.id, users=inbound.users)
         for classifier, messages in (self._classifier, inputs), (self._feedback_classifier, feedback):
@@ -144,45 +185,86 @@ class Scorer:
             results[place] = example if isinstance(example, InputError) else given.verdict_on(example)
         return results
 
+    def _gets_verdict(self, record: Incoming, inbound: Inbound) -> bool:
+        """A row is scored when it appears. One that a snapshot brings with its label needs no verdict any more."""
+        if inbound.change is None:
+            return not self._is_feedback(record)
+        operation = inbound.change.operation
+        return operation == "insert" or (operation == "snapshot" and inbound.label is None)
+
     def _serve(
         self, record: Incoming, inbound: Inbound, verdict: Verdict, with_users: bool, scored: ScoredBatch
-    ) -> None:
-        """Publish the verdict on an input, and send the message on to meet its label."""
-        example, is_feedback = verdict.example, record.topic == self._topics.labels
+    ) -> StoredMessage | None:
+        """Publish the verdict, if the record is due one. Returns its message, or None if it was refused."""
+        example, gets_verdict = verdict.example, self._gets_verdict(record, inbound)
         id = example.id or _own_id(record, inbound, example.digest)
         try:  # All that can fail comes before the first change to `scored`.
             message = StoredMessage(id, example.digest, encode_features(example.features), None)
             if with_users:  # A user may label it later, even if it names none.
                 message.sender = SenderCode.of(example.sender)
-                _note_lasting_digest(message, inbound, is_feedback)
-            published = [] if is_feedback else self._published(record, id, verdict)
+                _note_lasting_digest(message, inbound, self._is_feedback(record))
+            published = self._published(record, id, verdict) if gets_verdict else []
+        except RegistryAway:
+            raise
         except Exception as error:
             self._refuse(record, inbound, refusal(error), scored)
-            return
-        if not is_feedback:
+            return None
+        if gets_verdict:
             scored.records += published
             scored.predicted[None if verdict.unsure else verdict.label] += 1
             _note_served(message, verdict)
-        self._send_on(record, inbound, message, scored)
+        return message
 
     def _published(self, record: Incoming, id: str, verdict: Verdict) -> list[Outgoing]:
-        """The prediction and the routed copy. Raises InputError if a topic would refuse one of them."""
+        """The prediction and the input's copies. Raises InputError if a topic would refuse one of them."""
         options = self._options
         prediction = outputs.prediction_record(self._topics, record, id, verdict)
         if _size(prediction) > options.largest(prediction.topic):
             raise InputError(f"its prediction would be too large for {prediction.topic}", "limit")
-        if not options.route:
-            return [prediction]
-        copy = routed(self._topics, record, id, verdict)
-        if not fits_topic(copy, options.record_bytes):
-            raise InputError(f"its copy would be too large for {copy.topic}", "limit")
-        return [prediction, copy]
+        copies = [routed(self._topics, record, id, verdict)] if options.route else []
+        for copy in copies:
+            if not fits_topic(copy, options.record_bytes):
+                raise InputError(f"its copy would be too large for {copy.topic}", "limit")
+        return [prediction, *copies]
+
+    def _change_row(
+        self,
+        record: Incoming,
+        inbound: Inbound,
+        change: Change,
+        verdict: Verdict | None,
+        model: Model,
+        scored: ScoredBatch,
+    ) -> None:
+        """All of a row's labels go through the join, even an insert's, so that none overtakes another."""
+        id, after = cast(str, inbound.id), None
+        if verdict is not None:
+            verdict.example.digest = row_digest(id)
+            after = self._serve(record, inbound, verdict, model.settings.edition > 1, scored)
+            if after is None:
+                return
+            after.row_label = inbound.label
+        withdraws = change.operation == "delete" or (change.operation == "update" and not change.knows_before)
+        before = self._row_before(id, change, model)
+        source = Location.of(record)
+        scored.events.append(RowChange(id, inbound.label, source, after, change.partial, before, withdraws))
+
+    def _row_before(self, id: str, change: Change, model: Model) -> StoredMessage | None:
+        if change.content_before is None:
+            return None
+        [example] = self._classifier.prepare([Message(change.content_before, id)], model)
+        if isinstance(example, InputError):  # Then it was never learned either.
+            return None
+        with suppress(InputError):
+            features = encode_features(example.features)
+            return StoredMessage(id, row_digest(id), features, None, row_label=change.label_before)
+        return None
 
     def _send_on(
         self, record: Incoming, inbound: Inbound, message: StoredMessage, scored: ScoredBatch
     ) -> None:
         label, by, source = inbound.label, inbound.by, Location.of(record)
-        is_feedback = record.topic == self._topics.labels
+        is_feedback = self._is_feedback(record)
         if self._options.window and is_feedback:
             id = inbound.id or message.id
             scored.events.append(Feedback(id, message.digest, label, by, source, message, inbound.user))
@@ -214,7 +296,7 @@ class Scorer:
             outputs.dead_letter(self._topics, record, error, self._options.largest(self._topics.dead_letters))
         )
         scored.dead_letters[error.code] += 1
-        if inbound.labelled or record.topic == self._topics.labels:
+        if inbound.labelled or self._is_feedback(record):
             self._answer(record, inbound, "rejected", str(error), scored)
 
     def _answer(

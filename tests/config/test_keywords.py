@@ -49,6 +49,7 @@ def test_a_negative_timedelta_is_refused():
 
 
 LISTS = {"bootstrap_servers", "labels", "unsure", "cost", "text_field", "ignore_header", "kafka_setting"}
+LISTS |= {"skip", "labels_skip", "label_map"}
 
 
 @pytest.mark.parametrize("name", sorted(options_of(RunOptions).keys() - LISTS))

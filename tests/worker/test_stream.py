@@ -98,7 +98,8 @@ def test_bad_records_on_any_topic_do_not_stop_the_stage(stage):
     stage.send([b"{bad", b""])
     producer = KafkaProducer(bootstrap_servers=stage.bootstrap, compression_type="lz4")
     producer.send(f"{stage.name}.in", None, b"tombstone")
-    producer.send(f"{stage.name}.in", b"\x00\xff" * 500, b"binary", [("trace", b"1")])
+    binary_mail = b"Subject: a\n\n" + b"\x00\xff" * 500
+    producer.send(f"{stage.name}.in", binary_mail, b"binary", [("trace", b"1")])
     producer.close()
     stage.send([{"id": "nobody", "label": "spam"}], "labels")
 
@@ -109,7 +110,7 @@ def test_bad_records_on_any_topic_do_not_stop_the_stage(stage):
         b"empty",
     ]
     (copy,) = stage.records("unsure", 1)
-    assert (copy.key, copy.value, copy.headers[0]) == (b"binary", b"\x00\xff" * 500, ("trace", b"1"))
+    assert (copy.key, copy.value, copy.headers[0]) == (b"binary", binary_mail, ("trace", b"1"))
     assert [result["outcome"] for result in stage.read("label-results", 1)] == ["unmatched"]
 
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from stream_nb.errors import SettingsError
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.description import Description, publish_description, read_description, renamed_topics
 from stream_nb.kafka.topics import Topics
@@ -21,16 +22,22 @@ class Adoption:
         self.found = read_description(connection, topics.name)
         if self.found is not None:
             self._adopt(self.found, given=topics)
+        labels = self.score.labels_layout
+        if not labels.is_standard or labels.skip or self.score.registry is not None:
+            self.topics = self.topics.with_labels_apart()
 
     def publish(self, replication: int | None) -> None:
         """Makes this worker's settings the stage's description, unless they are that already."""
         own = Description(
             topics=renamed_topics(self.topics),
             layout=self.score.layout,
+            labels_layout=self.score.labels_layout,
+            registry=self.score.registry is not None,
             decision=self.score.decision,
             ignored_headers=self.score.ignored_headers,
             explain=self.score.explain,
             own_features=self.score.extractor is not None,
+            learns=not self.score.frozen,
             window=self.score.window,
             keep=self._keep,
         )
@@ -50,12 +57,22 @@ class Adoption:
     def _adopt(self, found: Description, given: Topics) -> None:
         self.topics = found.complete(given)
         for role, topic in found.topics.items():
-            if getattr(self.topics, role) != getattr(given, role):
-                log.info("Taking the stage's --%s-topic %s", role.replace("_", "-"), topic)
+            if topic == getattr(self.topics, role) and topic not in given.renamed:
+                option = role.removeprefix("their_").replace("_", "-")
+                log.info("Taking the stage's --%s-topic %s", option, topic)
         # The layout belongs to the input: read with another, its records would be misread.
         if self.topics.input != given.input and self.score.layout == STANDARD != found.layout:
             log.info("Taking the stage's JSON fields for %s: %s", self.topics.input, found.layout)
             self.score = replace(self.score, layout=found.layout)
+        taken = self.topics.foreign - given.foreign
+        if taken - {self.topics.input} and self.score.labels_layout == STANDARD != found.labels_layout:
+            log.info("Taking the stage's JSON fields for its labels: %s", found.labels_layout)
+            self.score = replace(self.score, labels_layout=found.labels_layout)
+        if taken and found.registry and self.score.registry is None:
+            raise SettingsError(
+                f"the stage reads {min(taken)} through a schema registry: give --schema-registry,"
+                " or name the topic to read it without one"
+            )
 
 
 def _warn_of_changes(old: Description, new: Description) -> None:

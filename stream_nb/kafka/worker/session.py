@@ -35,7 +35,7 @@ from stream_nb.kafka.worker.scoring import Scoring
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.kafka.worker.window import Window
 from stream_nb.records.wire import Incoming, Outgoing, Partition
-from stream_nb.stage.score import BATCH_BYTES, ScoreOptions, Scorer
+from stream_nb.stage.score import BATCH_BYTES, ScoreOptions, Scorer, labels_ahead
 from stream_nb.stage.state import State
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,8 @@ _IDLE_FETCH_SECONDS = 2.0
 _IDLE_AFTER_SECONDS = 3.0  # without a record from any topic
 _TURN_SECONDS = 0.025  # a trickle is gathered this long, because a transaction costs as much as 20 mails
 _JOIN_BACKLOG_BYTES = 1 << 19  # this much of an events partition in one poll says that the join is behind
+_POLL_RECORDS = 2000
+_POLL_RECORDS_PER_LABEL = 8
 _OUTBOX_RECORDS = 2000  # past this a follower asks how far the leader has published
 
 
@@ -104,7 +106,7 @@ class Session:
         for consumer in self._member, self._parts.replica:
             consumer.let_fetches_wait(_IDLE_FETCH_SECONDS if idle else 0)
         try:
-            batches = self._member.poll(_IDLE_POLL_SECONDS if idle else _POLL_SECONDS)
+            batches = self._member.poll(_IDLE_POLL_SECONDS if idle else _POLL_SECONDS, self._poll_records())
         except OffsetGone:
             batches = None
         self._polled_at = time.monotonic()
@@ -122,6 +124,15 @@ class Session:
         # Scoring feeds the join, which would otherwise fall ever further behind in a backlog.
         self._scoring.pause_input(join_is_behind)
         return True
+
+    def _poll_records(self) -> int:
+        """The labels of database rows reach the model through the join, and so only after the next poll.
+
+        Short polls keep a young model from scoring a whole backlog before it has learned any of them.
+        """
+        if not self._parts.options.layout.changes or self._parts.options.frozen:
+            return _POLL_RECORDS
+        return min(_POLL_RECORDS, _POLL_RECORDS_PER_LABEL * labels_ahead(self._state.model))
 
     def _turn(self) -> None:
         must_wait = not self._scoring.pace.room(self._state)
@@ -149,7 +160,7 @@ class Session:
         self._scoring.add_to(checkpoint, self._state, pass_markers=tidy)
         if not (checkpoint.records or (tidy and checkpoint.offsets)):
             return
-        if parts.options.route:
+        if parts.options.route or parts.options.enrich:
             parts.keeper.add_routes(checkpoint.records, self._routes_added)
         if huge:
             memory.release()
@@ -197,7 +208,7 @@ class Session:
         parts = self._parts
         path = parts.directory.store(partition.partition)
         owner = self._state.stage, parts.keeper.ids[self._topics.events]
-        return Window(self._member, self._topics, partition, path, owner, parts.options.window)
+        return Window(self._member, self._topics, partition, path, owner, parts.options)
 
     def _within(self, partition: Partition, committed: int | None, span: range) -> int:
         if committed is not None and not span.start <= committed <= span.stop:
@@ -226,14 +237,17 @@ class Session:
             self._report()
 
     def _report(self) -> None:
-        leader, topics = self._parts.leader, self._topics
+        leader = self._parts.leader
         lag = {"in": 0, "labels": 0, "events": 0}
-        roles = {topics.input: "in", topics.labels: "labels", topics.events: "events"}
         joined = {partition: window.committed for partition, window in self._windows.items()}
         for partition, offset in (self._scoring.committed | joined).items():
-            lag[roles[partition.topic]] += max(0, self._member.known_end(partition) - offset)
+            lag[self._topics.roles[partition.topic]] += max(0, self._member.known_end(partition) - offset)
         disk = next((window.problem for window in self._windows.values() if window.problem), None)
-        problems = {"state-directory": disk, "snapshot-failed": leader.problem}
+        problems = {
+            "state-directory": disk,
+            "snapshot-failed": leader.problem,
+            "registry-away": self._scoring.problem,
+        }
         self._parts.reporter.report("running", leader.published is not None, lag, problems, self._warnings())
         self._parts.directory.forget_others([partition.partition for partition in self._windows])
         if leader.published is None and sum(len(records) for _, records in leader.outbox) > _OUTBOX_RECORDS:
@@ -241,7 +255,7 @@ class Session:
 
     def _warnings(self) -> list[str]:
         waiting = Caution(self._state.model, self._parts.options.decision).waiting_for()
-        return [] if waiting is None else [waiting]
+        return [warning for warning in (waiting, self._scoring.warning) if warning is not None]
 
 
 def _size(records: list[Incoming] | list[Outgoing]) -> int:

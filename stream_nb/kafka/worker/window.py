@@ -12,6 +12,7 @@ from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.worker.checkpoint import Checkpoint
 from stream_nb.records.wire import Incoming, Outgoing, Partition
 from stream_nb.stage.join import Joiner
+from stream_nb.stage.score import ScoreOptions
 from stream_nb.stage.store import Store, delete_store
 
 log = logging.getLogger(__name__)
@@ -34,14 +35,14 @@ class Window:
         partition: Partition,
         path: Path,
         owner: tuple[str, str | None],
-        seconds: float,
+        options: ScoreOptions,
     ) -> None:
         self.committed = 0
         self.problem: str | None = None
         self._records: list[Outgoing] = []
         """What was decided since the last commit."""
         self._member, self._topics, self._partition = member, topics, partition
-        self._path, self._owner, self._seconds = path, owner, seconds
+        self._path, self._owner, self._options = path, owner, options
         self._joiner: Joiner | None = None
         self._next = 0
         self._restore_until: int | None = None
@@ -67,7 +68,13 @@ class Window:
                 store.close()
                 delete_store(self._path)
                 store = Store(self._path, *self._owner)
-            self._joiner = Joiner(self._topics, self._partition.partition, store, self._seconds)
+            self._joiner = Joiner(
+                self._topics,
+                self._partition.partition,
+                store,
+                self._options.window,
+                frozen=self._options.frozen,
+            )
             self._restore_until = None if store.offset == committed else span.stop
             self._member.seek(self._partition, max(store.offset, span.start))
             self._postpone_tick()
@@ -135,7 +142,7 @@ class Window:
         log.info("Restored the label window of partition %d", self._partition.partition)
 
     def _postpone_tick(self) -> None:
-        self._due = time.monotonic() + min(self._seconds / 4, _LONGEST_TICK_SECONDS) + 0.1
+        self._due = time.monotonic() + min(self._options.window / 4, _LONGEST_TICK_SECONDS) + 0.1
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
