@@ -29,11 +29,11 @@ def add_shared_options(command: click.Command, shared: Sequence[click.Option]) -
 
 
 def _options(command: click.Command) -> dict[str, click.Option]:
-    """A command's options by their key, but for those that act at once, such as --config and --version."""
+    """A command's options by their key, but for those that only the command line takes."""
     return {
         max(option.opts, key=len).lstrip("-"): option
         for option in command.params
-        if isinstance(option, click.Option) and not option.is_eager
+        if isinstance(option, click.Option) and option.name not in ("config", "version")
     }
 
 

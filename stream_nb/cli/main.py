@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from stream_nb.cli.config import CONFIG_OPTION, add_shared_options
-from stream_nb.cli.logs import LOG_LEVEL_OPTION
+from stream_nb.cli.logs import LOG_OPTIONS, failure_logged, start_logging
 from stream_nb.config.commands import COMMANDS
 from stream_nb.errors import SettingsError, StreamNBError
 from stream_nb.text import printable
@@ -25,7 +25,7 @@ class Commands(click.Group):
         if cmd_name in COMMANDS and cmd_name not in self.commands:
             command = import_module(f"stream_nb.cli.{cmd_name}").command
             command.name, command.short_help = cmd_name, COMMANDS[cmd_name]
-            add_shared_options(command, [CONFIG_OPTION, LOG_LEVEL_OPTION])
+            add_shared_options(command, [CONFIG_OPTION, *LOG_OPTIONS])
             self.add_command(command)
         return self.commands.get(cmd_name)
 
@@ -41,6 +41,12 @@ class Commands(click.Group):
         except click.NoSuchCommand:
             raise click.NoSuchCommand(args[0], possibilities=COMMANDS, ctx=ctx) from None
 
+    @failure_logged()
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        start_logging()
+        return super().parse_args(ctx, args)
+
+    @failure_logged()
     def invoke(self, ctx: click.Context) -> Any:
         try:
             result = super().invoke(ctx)
@@ -66,7 +72,7 @@ def _failure(error: StreamNBError | OSError) -> click.ClickException:
 @click.group(
     "stream-nb",
     cls=Commands,
-    params=[CONFIG_OPTION, LOG_LEVEL_OPTION],
+    params=[CONFIG_OPTION, *LOG_OPTIONS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="stream-nb", message="%(prog)s %(version)s")

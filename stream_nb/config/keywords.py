@@ -70,7 +70,7 @@ def _settings_file(given: Any) -> Table:
 
 def _check_file(table: Table, path: Path) -> None:
     """Only the commands know all of their options. Here, a key at the top may be one of those, or a mistake."""
-    keys = [*map(key_of, options_of(RunOptions)), "log-level"]
+    keys = [*map(key_of, options_of(RunOptions)), "log-level", "log-format"]
     others = [key for key, value in table.items() if not isinstance(value, dict) and _may_be_other(key, keys)]
     check_keys(table, [*keys, *others], COMMANDS, scope=[])
     check_keys(section_of(table, ["run"]), keys, sections=[], scope=["run"])
