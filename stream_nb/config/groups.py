@@ -166,6 +166,17 @@ class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
         default=0,
         placeholder="N",
     )
+    health_port: int | None = option(
+        integer(0, 65535),
+        "Serve this worker's /live and /ready here. 0 picks a free port.",
+        placeholder="PORT",
+    )
+    health_bind: str = option(
+        TEXT,
+        "The address for --health-port. The routes need no login.",
+        default="127.0.0.1",
+        placeholder="ADDRESS",
+    )
 
     def worker_options(self, features: Callable[[Any], Mapping[str, Any]] | None = None) -> "WorkerOptions":
         from stream_nb.kafka.worker.leader import SnapshotPolicy
@@ -187,4 +198,5 @@ class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
             snapshots=SnapshotPolicy(self.snapshot_every, self.keep),
             partitions=self.partitions,
             replication=self.replication_factor,
+            health=None if self.health_port is None else (self.health_bind, self.health_port),
         )

@@ -1,5 +1,6 @@
 """A worker's place in the consumer group, and its positions in the partitions that it owns."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -47,6 +48,7 @@ class Member(Consumer):
         self._assignment = _Assignment()
         self._settled: tuple[int, int, str] | None = None
         self._partitions_when_settled = 0
+        self._settled_at = time.monotonic()
         self.admin = Admin(connection)
         try:
             super().__init__(
@@ -86,6 +88,12 @@ class Member(Consumer):
             return True
         return not self._assignment.held or self._membership() != self._settled
 
+    def is_heard(self) -> bool:
+        """Whether the group has answered within a session's length. Polls come back empty if it has not."""
+        heard_at: float = max(self._client._coordinator.heartbeat.last_receive, self._settled_at)
+        session_ms: int = self._client.config["session_timeout_ms"]
+        return time.monotonic() - heard_at < session_ms / 1000
+
     def settle(self, go_on: Callable[[], bool]) -> dict[Partition, int | None] | None:
         """Wait for a stable group, and return the committed offset of each partition that is now owned."""
         # The client starts a join anew if it ends between two polls, so nothing long may happen between them.
@@ -102,7 +110,7 @@ class Member(Consumer):
             if not go_on():
                 return None
             self.poll(0.5)
-        self._settled = self._membership()
+        self._settled, self._settled_at = self._membership(), time.monotonic()
         owned = sorted(Partition(*partition) for partition in self._client.assignment())
         return {partition: self.committed(partition) for partition in owned}
 

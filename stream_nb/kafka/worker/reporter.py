@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +16,7 @@ from stream_nb.kafka.client.errors import ClientError
 from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.replica import Replica
 from stream_nb.kafka.topics import Topics
+from stream_nb.kafka.worker.vitals import Vitals
 from stream_nb.model.model import Model
 from stream_nb.model.settings import NEWEST_EDITION
 from stream_nb.records.metrics import (
@@ -34,6 +35,8 @@ log = logging.getLogger(__name__)
 REPORT_SECONDS = 2.0
 STALL_SECONDS = 30  # a dead worker's transaction is aborted well before this
 _FAILURES_TO_ALERT = 3  # within STALL_SECONDS; one or two come with any rebalance
+_RECOVERED_SECONDS = 10  # of work without a failure
+_STOPPING_WORK = ("registry-away", "state-directory", "worker-failing")  # the problems that end readiness
 _ALERTS_HELD = 100  # while Kafka is away
 _USERS_IGNORED = (
     "Records name users, who are ignored because the model is of edition 1: every label teaches everybody."
@@ -45,8 +48,13 @@ NO_LAG = {"in": 0, "labels": 0, "events": 0}
 class Reporter:
     """Reports go outside the transactions, so they also come while a worker restores or is stuck."""
 
-    def __init__(self, connection: Connection, topics: Topics, worker: str, replica: Replica) -> None:
+    def __init__(
+        self, connection: Connection, topics: Topics, worker: str, replica: Replica, vitals: Vitals
+    ) -> None:
+        self.is_in_group: Callable[[], bool] = lambda: False
+        """Each session brings its own."""
         self._connection, self._topics, self._worker, self._replica = connection, topics, worker, replica
+        self._vitals = vitals
         self._producer: Producer | None = None
         self._totals = {"predictions": 0, "dead_letters": 0}
         self._process = f"{os.getpid()}@{socket.gethostname()}"
@@ -56,6 +64,8 @@ class Reporter:
         self._problems: dict[str, str] = {}
         self._alerts: deque[Outgoing] = deque(maxlen=_ALERTS_HELD)
         self._learned_to = (0, time.monotonic())
+        self._catching_up_to = (0, time.monotonic())
+        """The learn log's end as it once was, and when that was."""
         self._ignored_users = False
 
     @property
@@ -77,6 +87,7 @@ class Reporter:
         if not any(cause == earlier and now - when < STALL_SECONDS for when, earlier in self._failures):
             log.warning("Reconnecting, to resume from the committed offsets: %s", cause)
         self._failures.append((now, cause))
+        self._vitals.note([f"The worker is reconnecting to Kafka: {cause}"])
         self.close()
         if self._failing():  # A worker that never gets as far as a turn would else only fall silent.
             with suppress(BrokerError):
@@ -98,8 +109,16 @@ class Reporter:
     ) -> None:
         """`problems` are by the alert that each raises when it appears."""
         replica, now = self._replica, time.time()
+        if (
+            state == "running"
+            and self._failures
+            and time.monotonic() - self._failures[-1][0] > _RECOVERED_SECONDS
+        ):
+            self._failures.clear()
         own = {"learning-stalled": self._stall() if leader else None, "worker-failing": self._failing()}
-        self._note({**(problems or {}), **own})
+        present = {alert: message for alert, message in {**(problems or {}), **own}.items() if message}
+        self._vitals.note(self._obstacles(state, present))
+        self._note(present)
         if replica.diverged_at is not None:
             message = f"Worker {self._worker} differed from the leader at version {replica.diverged_at}."
             self.alert("workers-disagree", f"{message} It loads the leader's snapshot.")
@@ -150,8 +169,30 @@ class Reporter:
         rate = round(len(latencies) / elapsed, 1)
         return rate, dict(zip(("p50", "p95", "p99"), percentiles, strict=True))
 
-    def _note(self, problems: Mapping[str, str | None]) -> None:
-        present = {alert: message for alert, message in problems.items() if message}
+    def _obstacles(self, state: str, problems: Mapping[str, str]) -> list[str]:
+        """Why the worker is not ready."""
+        obstacles = [problems[alert] for alert in _STOPPING_WORK if alert in problems]
+        if state == "stopped":
+            obstacles.append("The worker is stopping.")
+        elif self._replica.state is None:
+            obstacles.append("The worker has no model yet.")
+        elif state == "running":
+            if not self.is_in_group():
+                obstacles.append("Kafka does not answer the worker's heartbeats, so it has lost its group.")
+            if self._trails_the_log():
+                obstacles.append(f"The worker's model is over {STALL_SECONDS} s behind {self._topics.learn}.")
+        elif not obstacles:
+            obstacles.append("The worker is catching up with the learn log, or waiting to join its group.")
+        return obstacles
+
+    def _trails_the_log(self) -> bool:
+        """A busy stage always has some lag, so this asks how long ago the worker's position was the end."""
+        position, lag, now = self._replica.position, self._replica.lag, time.monotonic()
+        if not lag or position >= self._catching_up_to[0]:
+            self._catching_up_to = (position + lag, now)
+        return now - self._catching_up_to[1] > STALL_SECONDS
+
+    def _note(self, present: dict[str, str]) -> None:
         for alert in present.keys() - self._problems.keys():
             self.alert(alert, present[alert])
         self._problems = present

@@ -19,16 +19,19 @@ from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.worker.adoption import Adoption
 from stream_nb.kafka.worker.keeper import TopicKeeper
 from stream_nb.kafka.worker.leader import Leader, SnapshotPolicy
+from stream_nb.kafka.worker.probes import serve_probes
 from stream_nb.kafka.worker.recovery import Recovery
 from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.kafka.worker.session import Parts, Session
 from stream_nb.kafka.worker.state_dir import StateDirectory
+from stream_nb.kafka.worker.vitals import STUCK_SECONDS, Vitals
 from stream_nb.model.settings import Settings
 from stream_nb.stage.score import ScoreOptions
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
+_STUCK_REQUESTS = 12  # a worker that is told to wait longer for Kafka takes longer to count as stuck
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,15 @@ class WorkerOptions:
     snapshots: SnapshotPolicy = field(default_factory=SnapshotPolicy)
     partitions: int | None = None
     replication: int | None = None
+    health: tuple[str, int] | None = None
+    """The address and the port of /live and /ready."""
 
 
 class Worker:
     def __init__(self, connection: Connection, topics: Topics, options: WorkerOptions) -> None:
         self._connection, self._topics, self._options = connection, topics, options
         self._stopping = threading.Event()
+        self._vitals = Vitals(max(STUCK_SECONDS, _STUCK_REQUESTS * connection.request_seconds))
 
     def stop(self) -> None:
         """Ask `run` to return after the batch in hand. Safe from a signal handler or another thread."""
@@ -57,6 +63,7 @@ class Worker:
             directory = stack.enter_context(
                 closing(StateDirectory(self._options.state_dir, self._topics.name))
             )
+            self._serve_probes(stack)
             adoption = Adoption(
                 self._connection, self._topics, self._options.score, self._options.snapshots.keep
             )
@@ -77,7 +84,15 @@ class Worker:
                 parts.reporter.report("stopped")
             log.info("Worker %s has stopped", directory.worker)
 
+    def _serve_probes(self, stack: ExitStack) -> None:
+        if self._options.health is not None:
+            self._vitals.turned()
+            url = stack.enter_context(serve_probes(*self._options.health, self._vitals))
+            log.info("Serving /live and /ready at %s", url)
+
     def _go_on(self) -> bool:
+        """Every loop of the worker asks this, so it is also the sign of life."""
+        self._vitals.turned()
         return not self._stopping.is_set()
 
     def _parts(self, adoption: Adoption, directory: StateDirectory, stack: ExitStack) -> Parts:
@@ -88,7 +103,8 @@ class Worker:
         score = replace(adoption.score, record_bytes=keeper.record_bytes)
         leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
         replica = stack.enter_context(closing(Replica(connection, topics, leader)))
-        reporter = stack.enter_context(closing(Reporter(connection, topics, directory.worker, replica)))
+        reporter = Reporter(connection, topics, directory.worker, replica, self._vitals)
+        stack.callback(reporter.close)
         return Parts(topics, score, directory, keeper, replica, leader, reporter, self._go_on)
 
     def _new_settings(self) -> Settings:
@@ -120,4 +136,5 @@ class Worker:
             if self._go_on():
                 member = Member(self._connection, topics.group, topics.shared_out, worker)
                 stack.callback(lambda: member.close(leave=not self._go_on()))
+                parts.reporter.is_in_group = member.is_heard
                 Session(parts, transactor, member).run()
