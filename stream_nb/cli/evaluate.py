@@ -1,5 +1,6 @@
 """stream-nb evaluate"""
 
+import logging
 import math
 import resource
 import sys
@@ -30,12 +31,19 @@ if TYPE_CHECKING:
 REPORT_VERSION = 1
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
+log = logging.getLogger(__name__)
+
 
 @click.command()
 @source_options
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 @click.option("--predictions", type=FILE, help="Save each prediction here, in order, as JSON Lines.")
 @click.option("--plot", type=FILE, help="Draw the learning curve and the reliability: a .png, .svg or .pdf.")
+@click.option(
+    "--positive",
+    metavar="LABEL",
+    help="The class to be caught, for precision and recall by threshold.  [default: spam, or else the rarest]",
+)
 @click.option(
     "--delay", type=click.IntRange(min=0), default=0, metavar="N", help="Learn each label N messages late."
 )
@@ -63,6 +71,7 @@ def command(
     as_json: bool,
     predictions: Path | None,
     plot: Path | None,
+    positive: str | None,
     delay: int,
     label_rate: float,
     seed: int,
@@ -86,6 +95,8 @@ def command(
     from stream_nb.cli.fit import check_classes, check_decision
     from stream_nb.cli.report import report_text
     from stream_nb.cli.trial import Trial
+    from stream_nb.files.columns import listing
+    from stream_nb.metrics.leaks import leak_warnings
 
     if math.isnan(label_rate):  # which click's range lets through
         raise SettingsError("--label-rate must be a number from 0 to 1, not nan")
@@ -102,7 +113,7 @@ def command(
             raise nothing_labelled(source, trial.unlabelled)
     check_classes(model)
     check_decision(decision, model)
-    report = {
+    report: dict[str, Any] = {
         "v": REPORT_VERSION,
         "preset": model.settings.preset,
         "learned": model.learned,
@@ -110,9 +121,18 @@ def command(
         "passed_over": trial.refusals.count,
         "messages_per_cpu_second": trial.position / max(time.process_time() - started, 1e-6),
         "peak_memory_mb": _peak_memory() / 1e6,
-        **trial.evaluation.report(),
+        **trial.evaluation.report(positive),
+        "warnings": leak_warnings(model),
     }
     click.echo(json.dumps(report) if as_json else report_text(report))
+    if positive and positive not in report["confusion"]:
+        log.warning(
+            "--positive %s has no figures: the classes are %s",
+            listing([positive]),
+            listing(list(report["confusion"])),
+        )
+    for warning in report["warnings"]:
+        log.warning("%s", warning)
     draw(report)
 
 

@@ -1,5 +1,6 @@
 """An evaluation's figures as plain text."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,10 @@ MAX_NAME = 24
 
 
 def report_text(report: dict[str, Any]) -> str:
-    return "\n".join([*_aligned(list(_figures(report)), right=False), "", *_aligned(_classes(report))])
+    lines = [*_aligned(list(_figures(report)), right=False), "", *_aligned(_classes(report))]
+    if report["thresholds"]:
+        lines += ["", *_thresholds(report)]
+    return "\n".join(lines)
 
 
 def _figures(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -55,6 +59,20 @@ def _classes(report: dict[str, Any]) -> list[Sequence[str]]:
             [_name(true), *cells, _percent(report["precision"][true]), _percent(report["recall"][true])]
         )
     return rows
+
+
+def _thresholds(report: dict[str, Any]) -> Iterator[str]:
+    """The options stand last and whole, so that they can be copied."""
+    positive, thresholds = report["positive"], report["thresholds"]
+    rows = [["Threshold", f"as {_name(positive)}", "precision", "recall"]]
+    for row in thresholds:
+        shares = _percent(row["precision"]), _percent(row["recall"])
+        rows.append([f"{100 * row['threshold']:.3g} %", f"{row['given']:,}", *shares])
+    options = ["--cost " + printable(shlex.quote(f"{positive}={row['cost']:g}")) for row in thresholds]
+    for line, option in zip(_aligned(rows), ["picked by", *options], strict=True):
+        yield f"{line}  {option}"
+    if len(report["confusion"]) > 2:
+        yield f"A threshold is on {_name(positive)} against the likeliest other class."
 
 
 def _aligned(rows: Sequence[Sequence[str]], right: bool = True) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The figures of a test-then-train run, in bounded memory."""
 
 from array import array
+from collections import Counter
 from statistics import fmean
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from stream_nb.metrics.calibration import Calibration
 from stream_nb.metrics.confusion import Confusion, share
 from stream_nb.metrics.ranking import log_loss, log_odds, missed_at, roc_error
+from stream_nb.metrics.thresholds import Thresholds, default_positive
 from stream_nb.model.decision import Prediction
 
 MAX_SCORES = 4_000_000  # 32 MB: every score of two million messages in two classes.
@@ -21,6 +23,8 @@ class Evaluation:
         self.messages = self.errors = self.unsure = self.sure_errors = 0
         self._loss = 0.0
         self._confusion, self._calibration, self._ranking = Confusion(), Calibration(), _Ranking()
+        self._thresholds = Thresholds()
+        self._sizes: Counter[str] = Counter()
         self._curve: list[tuple[int, int]] = []
         self._curve_step = 1
 
@@ -33,7 +37,9 @@ class Evaluation:
         self.sure_errors += label != true and not prediction.unsure
         self._loss += log_loss(probabilities, true)
         self._ranking.add(true, probabilities)
+        self._sizes[true] += 1
         if label is not None:
+            self._thresholds.add(true, self._thresholds.levels(probabilities))
             self._confusion.add(true, label)
             self._calibration.add(probabilities[label], label == true)
         if self.messages % self._curve_step == 0:
@@ -41,8 +47,10 @@ class Evaluation:
             if len(self._curve) == CURVE_POINTS:
                 self._curve, self._curve_step = self._curve[1::2], self._curve_step * 2
 
-    def report(self) -> dict[str, Any]:
+    def report(self, positive: str | None = None) -> dict[str, Any]:
+        """`positive` is the class to be caught: by default spam, or else the rarest."""
         confusion, classes = self._confusion, sorted(self._ranking.classes)
+        positive = positive or default_positive({label: self._sizes[label] for label in classes})
         rows: dict[str, dict[str, int]] = {label: {} for label in classes}
         for true, predicted, count in confusion.cells():
             rows[true][predicted] = count
@@ -54,7 +62,8 @@ class Evaluation:
             "unsure": self.unsure,
             "sure_errors": self.sure_errors,
             "log_loss": share(self._loss, self.messages),
-            **self._ranking.report(),
+            **self._ranking.report(positive),
+            "thresholds": self._thresholds.report(positive),
             "precision": {label: confusion.precision(label) for label in classes},
             "recall": {label: confusion.recall(label) for label in classes},
             "confusion": rows,
@@ -93,23 +102,17 @@ class _Ranking:
             del column[1::2]
         self._step *= 2
 
-    def report(self) -> dict[str, Any]:
+    def report(self, positive: str | None) -> dict[str, Any]:
         true = np.asarray(self._true)
         sides = {label: (self._scores[at], true == at) for label, at in self.classes.items()}
         errors = [error for side in sides.values() if (error := roc_error(*side)) is not None]
-        positive = self._positive()
         missed = (
-            {f"{100 * lost:g}": missed_at(*sides[positive], lost) for lost in LOST_SHARES} if positive else {}
+            {f"{100 * lost:g}": missed_at(*sides[positive], lost) for lost in LOST_SHARES}
+            if positive in sides
+            else {}
         )
         return {
             "roc_error_percent": 100 * fmean(errors) if errors else None,
             "positive": positive,
             "missed_percent": {lost: None if part is None else 100 * part for lost, part in missed.items()},
         }
-
-    def _positive(self) -> str | None:
-        """The class to be caught: spam, or of two classes the later in the alphabet (yes, true, 1)."""
-        if len(self.classes) < 2:
-            return None
-        spam = [label for label in self.classes if label.lower() == "spam"]
-        return max(spam or self.classes) if spam or len(self.classes) == 2 else None

@@ -4,8 +4,8 @@ A threshold is on the class's probability against its strongest rival, p / (p + 
 is p itself. With any number, giving the class the cost (1 - threshold) / threshold picks it from there up.
 """
 
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -14,7 +14,6 @@ from stream_nb.metrics.confusion import share
 
 # The thresholds 0.1, 1, 2, 5, 10, 20, 33, 50, 67, 80, 91 and 99 %, as costs that are short to type.
 COSTS = (999.0, 99.0, 49.0, 19.0, 9.0, 4.0, 2.0, 1.0, 0.5, 0.25, 0.1, 0.01)
-_ODDS = [1 / cost for cost in COSTS]
 # Classes that are counted: more than a model can have at one time, and few enough to number in 12 bits.
 MAX_COUNTED_CLASSES = 2_000
 
@@ -52,14 +51,23 @@ class Thresholds:
     def levels(self, probabilities: Mapping[str, float]) -> Levels:
         if not probabilities:
             return {}
-        *_, second, first = 0.0, *sorted(probabilities.values())
-        least = first * _ODDS[0]
+        ranked = sorted(probabilities.items(), key=itemgetter(1), reverse=True)
+        (first, top), (second, next_best) = [*ranked, ("", 0.0)][:2]
         levels = {}
-        for label, p in probabilities.items():
-            if p > least and (number := self._number(label)) is not None:
-                rival = second if p == first else first
-                levels[number] = bisect_left(_ODDS, p / rival) if rival else len(COSTS)
-        return {number: level for number, level in levels.items() if level}
+        for label, p in ranked:
+            rival, to_beat = (second, next_best) if label == first else (first, top)
+            level = 0
+            while level < len(COSTS) and p * COSTS[level] > to_beat:
+                level += 1
+            if (
+                level < len(COSTS) and p * COSTS[level] == to_beat > 0
+            ):  # A tie goes to the class listed first.
+                level += next(name for name in probabilities if name in (label, rival)) == label
+            if not p or p * COSTS[0] < to_beat:
+                break
+            if level and (number := self._number(label)) is not None:
+                levels[number] = level
+        return levels
 
     def add(self, true: str, levels: Levels, count: int = 1) -> None:
         """A count of -1 takes a message out again."""

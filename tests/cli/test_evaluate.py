@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -79,3 +80,34 @@ def test_a_run_that_cannot_succeed_says_why(tmp_path, options, code, cause):
 def test_the_corpus_is_learned_with_few_errors(order):
     report = figures("--index", corpus_index(order))
     assert report["messages"] == 6046 and report["errors"] <= 70
+
+
+def payments(classes):
+    chance = random.Random(1)
+    labels = chance.choices(classes, [20, 1, 8][: len(classes)], k=600)
+    return "amount,y\n" + "".join(f"{chance.gauss(classes.index(y), 0.6):.2f},{y}\n" for y in labels)
+
+
+@pytest.mark.parametrize("classes", [["ok", "fraud"], ["ok", "fraud", "refund"]])
+def test_the_cost_of_a_threshold_gives_its_precision_and_recall_for_the_rarest_class(classes):
+    report = figures("-", "--target", "y", input=payments(classes))
+    row = report["thresholds"][4]
+    assert report["positive"] == "fraud" and row["recall"] > report["recall"]["fraud"]
+    again = figures("-", "--target", "y", "--cost", f"fraud={row['cost']}", input=payments(classes))
+    assert (again["precision"]["fraud"], again["recall"]["fraud"]) == (row["precision"], row["recall"])
+
+
+def test_the_positive_class_can_be_named_and_a_slip_is_pointed_out():
+    rows = payments(["all right", "fraud"])
+    text = run_cli("evaluate", "-", "--target", "y", "--positive", "all right", input=rows).stdout
+    assert "--cost 'all right=9'" in text and "all right missed at 1 % of fraud lost" in text
+    assert (
+        "has no figures"
+        in run_cli("evaluate", "-", "--target", "y", "--positive", "Fraud", input=rows).stderr
+    )
+
+
+def test_a_copy_of_the_label_is_warned_of():
+    result = run_cli("evaluate", "-", "--target", "y", "--json", input="team,y\n" + "t1,a\nt2,b\n" * 40)
+    (warning,) = json.loads(result.stdout)["warnings"]
+    assert '"team" gives the label away' in warning and warning in result.stderr

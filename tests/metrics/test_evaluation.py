@@ -49,7 +49,7 @@ def test_the_report_equals_scikit_learns_for_any_number_of_classes(classes):
     assert report["log_loss"] == pytest.approx(metrics.log_loss(true, table))
     matrix = [[report["confusion"][row].get(column, 0) for column in classes] for row in classes]
     assert matrix == metrics.confusion_matrix(true, predicted).tolist()
-    assert report["positive"] == ("spam" if "spam" in classes else None)
+    assert report["positive"] == ("spam" if "spam" in classes else min(classes, key=true.count))
     assert report["learning_curve"][-1] == (500, report["errors"])
     assert sum(b["messages"] * b["right"] for b in report["calibration"]) == pytest.approx(
         500 - report["errors"]
