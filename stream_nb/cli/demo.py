@@ -58,7 +58,7 @@ def command(source: "Source | None", model_options: dict[str, Any], limit: int |
         entries = chain([*islice(entries, 1)], entries)
         log.info("Starting Kafka and a worker")
         with demo_stage(Path(directory), model) as stage:
-            server.serve(stage.link)
+            server.serve(stage.link, stage.desk)
             demo = Demo(stage, islice(entries, limit), [stage.where, what, f"The page is at {server.url}"])
             with suppress(KeyboardInterrupt):
                 demo.watch() if sys.stdout.isatty() else demo.run_to_end()

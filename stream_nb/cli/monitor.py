@@ -3,18 +3,22 @@
 import signal
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from stream_nb.cli.find import state_dir_option
 from stream_nb.cli.kafka_options import kafka_options
+from stream_nb.cli.options import option_group
+from stream_nb.config.registry import RegistryOptions
 from stream_nb.config.secrets import read_secret
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.connection import Connection
     from stream_nb.kafka.topics import Topics
+    from stream_nb.records.registry.registry import Registry
 
 
 @click.command("monitor")
@@ -31,6 +35,13 @@ if TYPE_CHECKING:
     help="The page's password. Or set STREAM_NB_TOKEN.",
 )
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A host name that the page is reached by.")
+@state_dir_option
+@click.option(
+    "--no-history",
+    is_flag=True,
+    help="Keep no history on disk, and delete an earlier one.",
+)
+@option_group("registry", RegistryOptions, RegistryOptions.registry)
 @kafka_options
 def command(
     web: bool,
@@ -38,6 +49,9 @@ def command(
     port: int,
     token_file: Path | None,
     allow_host: tuple[str, ...],
+    state_dir: Path | None,
+    no_history: bool,
+    registry: "Registry | None",
     connection: "Connection",
     topics: "Topics",
 ) -> None:
@@ -48,21 +62,31 @@ def command(
     from stream_nb.kafka.description import stage_topics
     from stream_nb.monitor.kafka_link import KafkaLink
 
-    def open_link() -> KafkaLink:
-        return KafkaLink(connection, stage_topics(connection, topics))
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt):
-        if web:
-            from stream_nb.monitor.web import WebServer
-
-            token = read_secret(token_file, "STREAM_NB_TOKEN")
-            with WebServer(host, port, token, allow_host) as server, open_link() as link:
-                server.serve(link)
-                click.echo(server.url)
-                threading.Event().wait()
-        else:
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        if not web:
             from stream_nb.monitor import terminal
 
-            with open_link() as link:
-                (terminal.show if sys.stdout.isatty() else terminal.print_lines)(link.board)
+            link = stack.enter_context(KafkaLink(connection, stage_topics(connection, topics), registry))
+            (terminal.show if sys.stdout.isatty() else terminal.print_lines)(link.board)
+
+        from stream_nb.kafka.client.memory import share_memory_between_threads
+        from stream_nb.monitor.desk.desk import kafka_desk
+        from stream_nb.monitor.history.following import discard_history, history_directory
+        from stream_nb.monitor.kafka_access import KafkaAccess
+        from stream_nb.monitor.web import WebServer
+
+        share_memory_between_threads()
+        token = read_secret(token_file, "STREAM_NB_TOKEN")
+        server = stack.enter_context(WebServer(host, port, token, allow_host))
+        topics = stage_topics(connection, topics)
+        link = stack.enter_context(KafkaLink(connection, topics, registry))
+        if no_history:
+            discard_history(state_dir, topics.name)
+        directory = None if no_history else stack.enter_context(history_directory(state_dir, topics.name))
+        server.serve(
+            link,
+            stack.enter_context(kafka_desk(KafkaAccess(connection, topics, registry), link.board, directory)),
+        )
+        click.echo(server.url)
+        threading.Event().wait()

@@ -13,6 +13,7 @@ COMMANDS = {
     "ingest": "Feed the stage from IMAP, SMTP, LMTP or a Maildir.",
     "serve": "Give a mail server verdicts before delivery, as a milter or as spamd.",
     "monitor": "Watch the stage in a terminal or a browser.",
+    "find": "Search the stage's predictions by subject, sender, user, id, verdict or time.",
     "status": "Check the stage's health.",
     "repair": "Finish the transactions that Kafka left hanging.",
     "user": "Show, undo or forget what users have taught.",

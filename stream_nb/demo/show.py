@@ -65,7 +65,11 @@ class Demo:
         return [f"{self._unusable:,} could not be read. The first is {first}"] if first else []
 
     def _hint(self) -> str:
-        return "Try the page's buttons." if self._labelled else "None had a label, so nothing was learned."
+        return (
+            "Try the page's Review and History."
+            if self._labelled
+            else "None had a label, so nothing was learned."
+        )
 
     def run_to_end(self) -> None:
         """Send at full speed, and print the error rate of each stretch of the stream."""

@@ -18,6 +18,8 @@ from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.topics import Topics, ensure_topics
 from stream_nb.kafka.worker.worker import Worker, WorkerOptions
 from stream_nb.model.settings import Settings
+from stream_nb.monitor.desk.desk import Desk, kafka_desk
+from stream_nb.monitor.kafka_access import KafkaAccess
 from stream_nb.monitor.kafka_link import KafkaLink
 from stream_nb.monitor.link import Link
 
@@ -28,6 +30,7 @@ STOP_SECONDS = 15
 @dataclass
 class DemoStage:
     link: Link
+    desk: Desk
     send: Callable[[Sequence[Message]], None]
     where: str
     """Where it runs and, if that is not on Kafka, why."""
@@ -64,15 +67,17 @@ def demo_stage(directory: Path, model: Mapping[str, Any]) -> Iterator[DemoStage]
         except BrokerError as error:
             link = stack.enter_context(LocalLink(topics, settings, directory))
             stage = DemoStage(
-                link, link.send, f"No Kafka, so the same steps run in this one process: {error}."
+                link, link.desk, link.send, f"No Kafka, so the same steps run in this one process: {error}."
             )
         else:
             options = WorkerOptions(directory / "worker", model)
-            stage = _on_kafka(stack, Connection(broker.bootstrap), topics, options)
+            stage = _on_kafka(stack, Connection(broker.bootstrap), topics, options, directory / "history")
         yield stage
 
 
-def _on_kafka(stack: ExitStack, connection: Connection, topics: Topics, options: WorkerOptions) -> DemoStage:
+def _on_kafka(
+    stack: ExitStack, connection: Connection, topics: Topics, options: WorkerOptions, history: Path
+) -> DemoStage:
     # One partition keeps the stream's order, so that a run can be repeated.
     ensure_topics(connection, topics, partitions=1)
     worker = Worker(connection, topics, options)
@@ -80,6 +85,7 @@ def _on_kafka(stack: ExitStack, connection: Connection, topics: Topics, options:
     stack.callback(task.thread.join, STOP_SECONDS)
     stack.callback(worker.stop)
     link = stack.enter_context(KafkaLink(connection, topics))
+    desk = stack.enter_context(kafka_desk(KafkaAccess(connection, topics), link.board, history))
     publisher = stack.enter_context(Publisher(connection, topics))
 
     def send(batch: Sequence[Message]) -> None:
@@ -93,5 +99,5 @@ def _on_kafka(stack: ExitStack, connection: Connection, topics: Topics, options:
             raise BrokerError(f"the worker did not start within {START_SECONDS} s: {problems[0]}")
         time.sleep(0.1)
     return DemoStage(
-        link, send, f"Apache Kafka and one worker run at {connection.bootstrap_servers}.", task.check
+        link, desk, send, f"Apache Kafka and one worker run at {connection.bootstrap_servers}.", task.check
     )

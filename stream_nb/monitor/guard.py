@@ -69,6 +69,10 @@ def _host_name(host: str) -> str:
 
 
 def _offered(request: Request) -> bytes:
+    """Werkzeug takes a bearer token with `=` inside it for a list of parameters."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return token.strip().encode("latin-1", "replace")  # the bytes that came
     given = request.authorization
     return ((given and (given.token or given.password)) or "").encode()
 

@@ -5,27 +5,17 @@ from abc import ABC, abstractmethod
 from typing import Self
 
 from stream_nb.monitor.board import Board
-from stream_nb.monitor.messages import Answer
-from stream_nb.records.outputs import ResultRecord
 
 REFRESH_SECONDS = 1.0
 
 
 class Link(ABC):
-    """Within its `with` block, `board` follows the stage. Any thread may call `label` and `classify`."""
+    """Within its `with` block, `board` follows the stage."""
 
     def __init__(self, board: Board) -> None:
         self.board = board
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._follow, name="board", daemon=True)
-
-    @abstractmethod
-    def label(self, id: str, digest: str, label: str | None) -> ResultRecord:
-        """Give a message a person's label, and wait for the outcome."""
-
-    @abstractmethod
-    def classify(self, value: bytes) -> Answer:
-        """The stage's prediction for an input record's value, with its evidence."""
 
     @abstractmethod
     def _refresh(self) -> None:

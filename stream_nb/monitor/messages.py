@@ -1,74 +1,75 @@
-"""Reads a message for a person: the subject of one that was classified, the verdict on one that is pasted."""
+"""Reads an input record for a person."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
-from msgspec import UNSET, UnsetType
-
-from stream_nb.classifier.classifier import Classifier
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, StreamNBError
+from stream_nb.mail.canonical import canonical_pieces
 from stream_nb.mail.parse import parse_mail
-from stream_nb.model.model import Model
 from stream_nb.monitor.rows import Row
-from stream_nb.records.inputs import decode_input
+from stream_nb.records.inputs import Formats, decode_input
 from stream_nb.records.layout import Layout
-from stream_nb.records.outputs import PredictionRecord
+from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Incoming, Location
-from stream_nb.stage.score import ScoreOptions
 
 LINE_CHARS = 200
-EVIDENCE = 12
-# Enough of a record for its headers, or for most JSON records whole.
-HEAD_BYTES = 1 << 17
+_BODY_BYTES = 64_000
 
 
-class Answer(PredictionRecord, kw_only=True):
-    """The prediction for a message that a person tries."""
-
-    warning: str | UnsetType = UNSET
-    """Why the stage's own verdict may differ."""
-
-
-def describe(rows: list[Row], records: Iterable[Incoming], layout: Layout) -> None:
-    """Give each row the subject and sender of its record. One whose record is not among them gets none."""
-    wanted = {row.source for row in rows}
-    found = {
-        Location.of(record): _heading((record.value or b"")[:HEAD_BYTES], layout)
-        for record in records
-        if Location.of(record) in wanted
-    }
-    for row in rows:
-        row.subject, row.sender = map(_line, found.get(row.source, ("", "")))
+class Heading(NamedTuple):
+    subject: str
+    sender: str
+    id: str | None = None
+    """The id that the message brings, if any."""
+    body: bytes | Mapping[str, Any] = b""
+    """The start of a raw mail's body, not decoded, or a record's fields."""
 
 
-def _heading(value: bytes, layout: Layout) -> tuple[str, str]:
-    try:
-        content = _message(value, layout).content
-        if isinstance(content, bytes):
-            mail = parse_mail(content)
-            return mail.subject, mail.sender
-    except InputError:
-        return "", ""
-    if subject := content.get("subject") or content.get("text"):
-        return str(subject), str(content.get("from") or content.get("sender") or "")
-    return ", ".join(f"{name} {value}" for name, value in content.items() if value is not None), ""
-
-
-def _line(text: str) -> str:
-    return " ".join(text[: 4 * LINE_CHARS].split())[:LINE_CHARS]
-
-
-def _message(value: bytes, layout: Layout) -> Message:
-    inbound = decode_input(Incoming("", 0, 0, 0, None, value), layout)
+def read_message(record: Incoming, layout: Layout, formats: Formats) -> Message:
+    """Raises InputError at a record that the stage would not classify, and RegistryAway."""
+    inbound = decode_input(record, layout, formats=formats)
     if inbound.error is not None or inbound.content is None:
         raise inbound.error or InputError("the record holds no message", "empty")
-    return Message(inbound.content, inbound.id)
+    return Message(inbound.content, inbound.id, users=inbound.users)
 
 
-def answer(model: Model | None, value: bytes, options: ScoreOptions) -> Answer:
-    """What a worker with these options would say of this input record. Nothing is published or learned."""
-    message = _message(value, options.layout)
-    if model is None:
-        raise StreamNBError("the stage has no model yet")
-    classifier = Classifier(options.decision, EVIDENCE, options.extractor, options.ignored_headers)
-    return Answer.of(classifier.classify_one(message, model))
+def heading_of(message: Message) -> Heading:
+    content = message.content
+    if isinstance(content, bytes):
+        return _mail_heading(content, message.id)
+    if subject := content.get("subject") or content.get("text"):
+        sender = content.get("from") or content.get("sender") or ""
+        return Heading(line(str(subject)), line(str(sender)), message.id, content)
+    values = ", ".join(f"{name} {value}" for name, value in content.items() if value is not None)
+    return Heading(line(values), "", message.id, content)
+
+
+def _mail_heading(raw: bytes, id: str | None) -> Heading:
+    """The headers alone are read in a fraction of the time. Only where they give nothing is the rest read."""
+    start = next(canonical_pieces(raw), b"")
+    head, blank_line, body = start.partition(b"\n\n")
+    mail = parse_mail(head)
+    if not (blank_line and (mail.subject or mail.sender)):
+        mail = parse_mail(raw)
+    return Heading(line(mail.subject), line(mail.sender), id or mail.message_id, body[:_BODY_BYTES])
+
+
+def line(text: str) -> str:
+    return " ".join(text.split(None, LINE_CHARS))[:LINE_CHARS]
+
+
+def describe(
+    rows: list[Row], records: Iterable[Incoming], layout: Layout, registry: Registry | None = None
+) -> None:
+    """Give each row the subject and sender of its record. One whose record is not among them gets none."""
+    wanted = {row.source for row in rows}
+    found = {}
+    for record in records:
+        if Location.of(record) in wanted:
+            try:
+                found[Location.of(record)] = heading_of(read_message(record, layout, Formats(registry)))[:2]
+            except StreamNBError:
+                continue
+    for row in rows:
+        row.subject, row.sender = found.get(row.source, ("", ""))

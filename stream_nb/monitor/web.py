@@ -7,38 +7,31 @@ import threading
 from collections.abc import Iterable
 from typing import Any, Self
 
-import msgspec
 from flask import Flask, Response, request
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from waitress import wasyncore
 from waitress.server import TcpWSGIServer, create_server
-from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, TooManyRequests, UnsupportedMediaType
+from werkzeug.exceptions import HTTPException
 
 from stream_nb.errors import InputError, StreamNBError
+from stream_nb.monitor.answers import MAX_BODY_BYTES, json_answer
+from stream_nb.monitor.desk.desk import Desk
+from stream_nb.monitor.desk.routes import desk_routes
 from stream_nb.monitor.guard import HEADERS, Guard
 from stream_nb.monitor.link import Link
 from stream_nb.monitor.prometheus import exposition
 
-# A pasted mail is held in memory several times over, and its attachments hardly bear on the verdict.
-MAX_BODY_BYTES = 4 << 20
-THREADS = 8
-# Requests that wait for the stage. The other threads stay free for the views and the health route.
-MOST_WAITING = 4
+THREADS = 16
+"""Enough for the desk's requests that wait for Kafka, with some to spare for the views and the health route."""
 
 
-class _Feedback(msgspec.Struct):
-    id: str
-    digest: str
-    label: str | None
-
-
-def create_app(link: Link, guard: Guard) -> Flask:
+def create_app(link: Link, desk: Desk, guard: Guard) -> Flask:
     app = Flask(__name__)
-    waiting = _Turnstile(MOST_WAITING)
     app.before_request(lambda: guard.check(request))
     app.after_request(_secured)
     app.register_error_handler(HTTPException, _refusal)
     app.register_error_handler(StreamNBError, _failure)
+    app.register_blueprint(desk_routes(desk, link.board))
 
     @app.get("/")
     def page() -> Response:
@@ -51,57 +44,14 @@ def create_app(link: Link, guard: Guard) -> Flask:
     @app.get("/health")
     def health() -> Response:
         problems = link.board.view().problems
-        return _json({"healthy": not problems, "problems": problems}, 503 if problems else 200)
+        return json_answer({"healthy": not problems, "problems": problems}, 503 if problems else 200)
 
     @app.get("/api/state")
     def state() -> Response:
-        return _json(link.board.view(watching=True))
-
-    @app.post("/api/label")
-    def label() -> Response:
-        try:
-            feedback = msgspec.json.decode(_body("application/json"), type=_Feedback)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise InputError(f"the request is no label: {error}") from None
-        with waiting:
-            result = link.label(feedback.id, feedback.digest, feedback.label)
-        link.board.take_result(result)
-        about = {"id": result.id, "digest": result.digest, "label": result.label}
-        return _json({**about, "outcome": result.outcome, "reason": result.reason or None})
-
-    @app.post("/api/classify")
-    def classify() -> Response:
-        with waiting:
-            return _json(link.classify(_body("application/octet-stream")))
+        """Subjects are read from Kafka for whoever wants the rows, which the page does not."""
+        return json_answer(link.board.view(watching="figures" not in request.args))
 
     return app
-
-
-class _Turnstile:
-    def __init__(self, places: int) -> None:
-        self._places = threading.BoundedSemaphore(places)
-
-    def __enter__(self) -> None:
-        if not self._places.acquire(blocking=False):
-            raise TooManyRequests("Earlier requests are still waiting for the stage. Try again in a moment.")
-
-    def __exit__(self, *_: object) -> None:
-        self._places.release()
-
-
-def _body(kind: str) -> bytes:
-    """No form can send these types, and a script on another site would have to ask first."""
-    if request.mimetype != kind:
-        raise UnsupportedMediaType(f"Send {kind}.")
-    if (request.content_length or 0) > MAX_BODY_BYTES:
-        raise RequestEntityTooLarge(
-            f"The page takes at most {MAX_BODY_BYTES >> 20} MiB. Leave attachments out."
-        )
-    return request.get_data()
-
-
-def _json(value: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, mimetype="application/json")
 
 
 def _secured(response: Response) -> Response:
@@ -110,13 +60,13 @@ def _secured(response: Response) -> Response:
 
 
 def _refusal(error: HTTPException) -> Response:
-    response = _json({"error": error.description}, error.code or 500)
+    response = json_answer({"error": error.description}, error.code or 500)
     response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
     return response
 
 
 def _failure(error: StreamNBError) -> Response:
-    return _json({"error": str(error)}, 400 if isinstance(error, InputError) else 503)
+    return json_answer({"error": str(error)}, 400 if isinstance(error, InputError) else 503)
 
 
 class WebServer:
@@ -134,11 +84,11 @@ class WebServer:
             raise
         self.url = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
 
-    def serve(self, link: Link) -> None:
+    def serve(self, link: Link, desk: Desk) -> None:
         """Answer requests, in the background, until the end of the `with` block."""
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
         server = create_server(
-            create_app(link, self._guard),
+            create_app(link, desk, self._guard),
             map=self._channels,
             sockets=[self._socket],
             threads=THREADS,

@@ -23,8 +23,14 @@ def serve(link):
 
     def start(**options):
         server = stack.enter_context(WebServer("127.0.0.1", 0, **options))
-        server.serve(link)
+        server.serve(link, link.desk)
         return server.url
 
     with ExitStack() as stack:
         yield start
+
+
+@pytest.fixture(autouse=True)
+def _own_state_directory(tmp_path, monkeypatch):
+    """A monitor keeps its history there."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "user-state"))

@@ -10,7 +10,9 @@ from stream_nb import Stage
 from stream_nb.errors import StreamNBError
 from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.topics import Topics
-from stream_nb.monitor import kafka_link
+from stream_nb.monitor import kafka_access
+from stream_nb.monitor.desk.desk import kafka_desk
+from stream_nb.monitor.kafka_access import KafkaAccess
 from stream_nb.monitor.kafka_link import KafkaLink
 from tests.support.kafka import produce, read_json, wait_for, wait_for_topic, worker
 from tests.support.monitor import fetch, mail, web_monitor
@@ -97,8 +99,11 @@ def test_the_page_says_when_it_cannot_know_the_stages_verdict(
         finally:
             stage.stop()
         running.result()
-    with KafkaLink(connection, topics) as link:
+    with (
+        KafkaLink(connection, topics) as link,
+        kafka_desk(KafkaAccess(connection, topics), link.board, None) as desk,
+    ):
         with pytest.raises(StreamNBError, match="own feature function"):
-            link.classify(TRIED[0].content)
-        monkeypatch.setattr(kafka_link, "read_description", lambda connection, name: None)
-        assert "settings are unknown" in link.classify(TRIED[0].content).warning
+            desk.classify(TRIED[0].content)
+        monkeypatch.setattr(kafka_access, "read_description", lambda connection, name: None)
+        assert "settings are unknown" in desk.classify(TRIED[0].content)["warning"]

@@ -32,14 +32,13 @@ def test_a_stream_is_seen_and_corrected_in_every_view(bootstrap, connection, nam
             expect(page.locator("#outcomes")).to_have_text("learned60")
             publisher.message(mail("new", "<script>Raffle", "claim your lottery prize money"))
 
-        page.get_by_label("Try a message").fill("Subject: Winner\n\nclaim your lottery prize")
-        page.get_by_role("button", name="Classify").click()
-        expect(page.locator("#verdict .badge")).to_contain_text("spam")
-
-        row = page.locator("#predictions li", has_text="<script>Raffle")
-        expect(row.locator(".badge")).to_contain_text("spam")
-        row.get_by_role("button", name="ham").click()
-        expect(row.locator("output")).to_have_text("learned")
+        page.get_by_role("link", name="History").click()
+        page.get_by_role("searchbox").fill("raffle")
+        page.get_by_role("button", name="Search").click()
+        page.get_by_role("link", name="<script>Raffle").click()
+        expect(page.locator("#history-pane .text mark").first).to_be_visible()
+        page.get_by_role("button", name="ham").press("Enter")
+        expect(page.locator("#history-pane .labelling output")).to_have_text("ham learned")
         wait_for(lambda: 'label_outcomes_total{outcome="learned"} 61.0' in fetch(monitor.url + "metrics")[1])
         assert fetch(monitor.url + "health")[0] == 200
 

@@ -6,13 +6,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.monitor.answers import MAX_BODY_BYTES
 from stream_nb.monitor.guard import Guard
 from stream_nb.monitor.prometheus import exposition
-from stream_nb.monitor.web import MAX_BODY_BYTES, WebServer, create_app
+from stream_nb.monitor.web import WebServer, create_app
 from tests.support.monitor import busy_board, fetch, lessons, mail
 
-TOKEN = "a-token-of-some-length"
-ROUTES = ["", "static/page.js", "api/state", "metrics", "health"]
+TOKEN = "a-token=of-some-length="
+ROUTES = ["", "static/page.js", "api/state", "api/history", "api/queue", "api/users", "metrics", "health"]
 
 
 def label_request(link):
@@ -31,7 +32,7 @@ def test_every_route_answers_under_a_policy_that_allows_no_other_host(serve):
 
 def test_the_health_route_fails_with_the_cause(link):
     link.board.trouble = "Kafka is away"
-    answer = create_app(link, Guard("127.0.0.1")).test_client().get("/health")
+    answer = create_app(link, link.desk, Guard("127.0.0.1")).test_client().get("/health")
     assert (answer.status_code, answer.json) == (503, {"healthy": False, "problems": ["Kafka is away"]})
 
 
@@ -83,7 +84,7 @@ def test_any_address_but_loopback_needs_a_token(address):
 
 
 def test_on_the_network_an_address_is_served_and_an_unknown_name_is_not(link):
-    client = create_app(link, Guard("0.0.0.0", TOKEN)).test_client()
+    client = create_app(link, link.desk, Guard("0.0.0.0", TOKEN)).test_client()
     for host, status in [("192.0.2.1:8080", 200), ("other.example", 403)]:
         assert client.get("/health", headers={"Host": host}, auth=("", TOKEN)).status_code == status
 

@@ -2,8 +2,7 @@
 
 import { ask, byId, clock, el, fill } from "./common.js";
 import { showFigures } from "./figures.js";
-import { showPredictions } from "./predictions.js";
-import "./paste.js";
+import "./views.js";
 
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 10_000;
@@ -27,13 +26,12 @@ function show() {
   byId("name").textContent = state.name;
   showStatus(state.problems, state.alerts.filter((alert) => state.now - alert.time < ALERT_SECONDS));
   showFigures(state);
-  showPredictions(state);
 }
 
 async function refresh() {
   try {
     if (!document.hidden || !state) {
-      state = await ask("api/state", { signal: AbortSignal.timeout(PATIENCE_MS) });
+      state = await ask("api/state?figures", { signal: AbortSignal.timeout(PATIENCE_MS) });
       show();
     }
   } catch (error) {

@@ -1,0 +1,86 @@
+"""What the history and the desk need of a stage: its model, its inputs, and a way to change it."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+from stream_nb.classifier.message import Message
+from stream_nb.errors import InputError
+from stream_nb.kafka.description import Description
+from stream_nb.model.model import Model
+from stream_nb.monitor import messages
+from stream_nb.records.inputs import Formats
+from stream_nb.records.outputs import ResultRecord
+from stream_nb.records.registry.registry import Registry, is_framed
+from stream_nb.records.wire import Incoming, Location, TopicNames
+from stream_nb.stage.learn_log import Order
+from stream_nb.stage.orders import Report
+from stream_nb.stage.state import State
+
+NEEDS_REGISTRY = "this stage's records need its schema registry: give --schema-registry"
+
+
+class Access(ABC):
+    """Any thread may use it."""
+
+    def __init__(self, topics: TopicNames, registry: Registry | None = None) -> None:
+        self.topics, self.registry = topics, registry
+        self.lock = threading.RLock()
+        """Held while the model changes, and by whoever reads it."""
+        self.upheavals = 0
+        """Goes up at each rollback, import or order. These change labels without any label result."""
+
+    @property
+    @abstractmethod
+    def state(self) -> State | None:
+        """As far as the learn log has been read. None until it has once been read to its end."""
+
+    @abstractmethod
+    def catch_up(self) -> None:
+        """Read the learn log to its end."""
+
+    @abstractmethod
+    def description(self, anew: bool = False) -> Description | None:
+        """None if the stage has none. It may be some seconds old, unless it is read `anew`."""
+
+    @abstractmethod
+    def inputs(self) -> AbstractContextManager["Inputs"]:
+        """A reader of the input topic, for one thread."""
+
+    @abstractmethod
+    def label(self, id: str, digest: str, label: str | None, message: Message | None = None) -> ResultRecord:
+        """Give a message a person's label, and wait for the outcome. With `message`, the stage need not know it."""
+
+    @abstractmethod
+    def submit(self, order: Order) -> Report:
+        """Put an order into the learn log, and wait for what it did."""
+
+    @property
+    def lacks_registry(self) -> bool:
+        description = self.description()
+        return self.registry is None and description is not None and description.registry
+
+    def read_message(self, record: Incoming) -> Message:
+        """Reads it as a worker does. Raises InputError at a record that one would refuse, and RegistryAway."""
+        if self.lacks_registry and is_framed(record.value or b""):
+            raise InputError(NEEDS_REGISTRY, "bad-record")
+        description = self.description() or Description()
+        model = self.state.model if self.state else None
+        formats = Formats(
+            self.registry,
+            plain_text=model is None or model.settings.reads_mail or not _has_only_fields(model),
+            any_bytes=description.own_features,
+            connect_types=model is None or model.settings.edition > 1,
+        )
+        return messages.read_message(record, description.layout, formats)
+
+
+def _has_only_fields(model: Model) -> bool:
+    return bool(model.evidence.likelihoods) and model.evidence.mail is None
+
+
+class Inputs(Protocol):
+    def read(self, sources: Sequence[Location]) -> Iterator[Incoming]:
+        """The records at these places, but for those that are gone."""
