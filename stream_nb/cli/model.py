@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_nb.cli import classes
 from stream_nb.cli.kafka_options import kafka_options, partitions_option, replication_option
 from stream_nb.cli.options import DURATION, FILE, json_option
 from stream_nb.cli.target import since_time
@@ -27,7 +28,11 @@ log = logging.getLogger(__name__)
 
 @click.group("model")
 def command() -> None:
-    """Inspect, export, import, roll back or upgrade a model. The workers keep running meanwhile."""
+    """Inspect, export, import, roll back or upgrade a model, or change its classes. The workers keep running."""
+
+
+for _subcommand in classes.relabel, classes.retire, classes.revive:
+    command.add_command(_subcommand)
 
 
 @command.command("inspect")
@@ -99,10 +104,11 @@ def import_(
     counts = ensure_topics(connection, topics, partitions, replication_factor, window=0)
     if history.has_begun(connection, topics):
         _require_workers_know(model.settings.edition, connection, topics)
-        if not live_workers(connection, topics):
-            _live(
-                connection, topics
-            )  # No worker would get as far as the import in a log that cannot be replayed.
+        try:
+            classes.warn_of_switch(_live(connection, topics).names, model)
+        except StreamNBError:
+            if not live_workers(connection, topics):
+                raise  # No worker would get as far as the import in a log that cannot be replayed.
     elif history.is_lost(connection, topics):
         history.resume_from_snapshot(connection, topics, counts[topics.events])
     else:
@@ -130,7 +136,8 @@ def rollback(
 
     The labels learned since are taken away, and can be sent again. The version goes on rising, so a
     rollback can itself be rolled back. If the learn topic was deleted, the stage goes on from its last snapshot.
-    The rules stay as they are now, and users who were forgotten stay so.
+    The rules stay as they are now, and users who were forgotten stay so. Classes that were renamed, merged or
+    retired since come back.
     """
     from stream_nb.kafka import history
     from stream_nb.kafka.snapshots import Snapshots
@@ -147,7 +154,7 @@ def rollback(
         _restart_log(connection, topics)
         return
     live = _live(connection, topics)
-    present, edition = live.version, live.settings.edition
+    present, edition, names = live.version, live.settings.edition, live.names
     del live  # It can be large, and another is about to be built.
     if version is None and until is None:
         earlier = [
@@ -170,6 +177,7 @@ def rollback(
     log.info("Going back from version %d to version %d", present, model.version)
     model.upgrade(edition)
     drop_rules(model)  # The stage's present rules take their place.
+    classes.warn_of_switch(names, model)
     _switch(connection, topics, model)
 
 
@@ -263,6 +271,8 @@ def _lines(model: dict[str, Any]) -> Iterator[str]:
     yield f"Settings: {_pairs(settings)}"
     yield f"Learned {model['learned']:,} messages; {model['ledger']:,} labels can be corrected"
     yield f"Classes: {_pairs(model['classes']) or 'none yet'}"
+    for name, now in model.get("former_names", {}).items():
+        yield f"Retired: {name}" if now is None else f"Former name: {name} counts as {now}"
     if model["mail"]:
         yield from ("", "Mail")
         for name, value in model["mail"].items():

@@ -117,6 +117,30 @@ class Evidence:
         if other.mail:
             self.mail_likelihood().merge(other.mail, positions)
 
+    def relabel(self, old: str, new: str) -> None:
+        """Rename a class, or merge it into `new` if that is a class too."""
+        classes = self.classes
+        c = classes.labels.index(old)
+        if new not in classes.labels:
+            classes.labels[c] = new
+            return
+        into = classes.labels.index(new)
+        classes.update(into, classes.messages[c], classes.weights[c])
+        for likelihood in self.likelihoods.values():
+            likelihood.pour_class(c, into)
+        if self.mail:
+            self.mail.pour_class(c, into)
+        self._remove_class(c)
+
+    def retire(self, label: str) -> None:
+        """Remove a class with all that it has counted. Its features stay, unless no message is left."""
+        c = self.classes.labels.index(label)
+        if len(self.classes.labels) == 1:
+            self.likelihoods.clear()
+        for likelihood in self.likelihoods.values():
+            likelihood.discard_class(c)
+        self._remove_class(c)
+
     def refresh(self) -> None:
         """Cut all bins anew. What a number says then depends on the records alone, and not on their order."""
         for likelihood in self.likelihoods.values():

@@ -25,6 +25,7 @@ import zstandard
 from stream_nb.drafts import draft_folder
 from stream_nb.errors import LaterVersionError, ModelFileError
 from stream_nb.model.aliases import Aliases
+from stream_nb.model.class_names import ClassNames
 from stream_nb.model.classes import Classes
 from stream_nb.model.ledger import Ledger
 from stream_nb.model.likelihoods.choice import KINDS
@@ -55,6 +56,8 @@ class _Header(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     python_labels: dict[str, bool | int | float]
     weighted: bool = False
     """From format 2: whether the ledger's pieces end with its weights."""
+    names: ClassNames | None = None
+    """From format 2."""
 
 
 def write_model(model: Model, file: BinaryIO) -> None:
@@ -162,6 +165,7 @@ def _pieces(model: Model) -> Iterator[bytes | bytearray | memoryview]:
         first_step=model.first_step,
         python_labels=model.python_labels,
         weighted=model.ledger.is_weighted,
+        names=model.names or None,
     )
     yield msgspec.msgpack.encode(header)
     yield from map(msgspec.msgpack.encode, evidence.likelihoods.values())
@@ -175,7 +179,7 @@ def _pieces(model: Model) -> Iterator[bytes | bytearray | memoryview]:
 
 
 def _needs_format_2(model: Model) -> bool:
-    return len(model.aliases.rows) > 0 or model.people is not None or model.ledger.is_weighted
+    return bool(len(model.aliases.rows) or model.people or model.ledger.is_weighted or model.names)
 
 
 def _checked_pieces(stream: IO[bytes]) -> Iterator[bytes]:
@@ -203,7 +207,7 @@ def _decode_format_1(pieces: Iterator[bytes]) -> Model:
     header = _read_header(next(pieces))
     model = Model(header.settings)
     model.version, model.time, model.first_step = header.version, header.time, header.first_step
-    model.python_labels = header.python_labels
+    model.python_labels, model.names = header.python_labels, header.names or ClassNames()
     evidence = model.evidence
     evidence.classes = header.classes
     for name, kind in header.features:

@@ -44,6 +44,8 @@ class Learning(ModelState):
         lesson = _with_checked_weight(lesson, record)
         if not lesson.weight:
             return
+        if lesson.label is not None:
+            lesson.label = self.names.counted_as(lesson.label)
         if lesson.key is None:
             if lesson.user is not None:
                 raise InputError("give the message an id to unlearn a user's label on it", "bad-record")
@@ -168,7 +170,7 @@ class Learning(ModelState):
             return None
         label = lesson.label
         if label not in self.evidence.classes.labels:
-            label = as_label(label)
+            label = self.names.counted_as(as_label(label))
         self.evidence.admit(record, label)
         return label
 
@@ -198,7 +200,7 @@ class Learning(ModelState):
 def _with_checked_weight(lesson: Lesson, record: Record) -> Lesson:
     weight = plain(lesson.weight)
     if not (isinstance(weight, int | float) and 0 <= weight <= MAX_WEIGHT):
-        raise InputError(f"a weight must be a number from 0 to {MAX_WEIGHT:,.0f}", "bad-record")
+        raise InputError(f"a weight must be a number from 0 to {MAX_WEIGHT:,}", "bad-record")
     if weight not in (0, 1) and record.mail is not None:
         raise InputError("a mail takes no weight but 0 or 1: the mail model weighs each itself", "bad-record")
     if weight not in (0, 1) and lesson.user is not None:

@@ -146,6 +146,18 @@ class Ledger:
         else:
             self._write(slot, entry)
 
+    def relabel(self, old: str, new: str | None) -> list[int]:
+        """Give all rows of one label another, or with None make them blank. Returns their keys."""
+        if not self._ring:
+            return []
+        labels = np.ndarray(len(self), "<u8", self._ring, offset=8, strides=_ENTRY.size)
+        code, keys = label_code(new), []
+        for slot in np.flatnonzero(labels == np.uint64(label_code(old))).tolist():
+            row = self._read(slot)
+            self._write(slot, LedgerRow(row.key, code, *row[2:]) if code else LedgerRow(row.key))
+            keys.append(row.key)
+        return keys
+
     def checksum(self) -> bytes:
         """Covers which messages are counted as what, but not who said so."""
         return self._checksum.to_bytes(8)

@@ -3,6 +3,8 @@
 MAX_CLASSES = 1_000
 MAX_LABEL_LENGTH = 200
 """Characters. A label also names a topic and a row of the monitor."""
+MAX_NAME_CHANGES = 10_000
+"""Renames, merges, retirements and revivals in a model's life."""
 MAX_FEATURES = 10_000
 """In one record and in the whole model, after flattening."""
 MAX_STATISTICS = 250_000
@@ -13,7 +15,7 @@ MAX_MAGNITUDE = 1e100
 """Squares of such numbers, and sums of the squares, still fit a float."""
 MAX_COUNT = 1e12
 """Sums of thousands of such counts are still exact in a float."""
-MAX_WEIGHT = 1e9
+MAX_WEIGHT = 1_000_000_000
 """Of one record. Taking out a heavier one would round away too much of the others."""
 MAX_CATEGORIES = 100_000
 """Distinct values of one feature."""

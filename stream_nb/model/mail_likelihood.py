@@ -19,6 +19,9 @@ class MailLikelihood(Protocol):
 
     def remove_class(self, c: int) -> None: ...
 
+    def pour_class(self, c: int, into: int) -> None:
+        """Give a class's mails to another, where they can then be reverted. `remove_class` must follow."""
+
     def log_terms(self, mails: Sequence[HashedTokens]) -> list[list[float]]:
         """Log odds by mail and class."""
 

@@ -16,6 +16,7 @@ from stream_nb.model.ledger import Lesson, Outcome
 from stream_nb.model.mail_likelihood import upgrade_mail_likelihood
 from stream_nb.model.people.administration import Administration
 from stream_nb.model.record import Record
+from stream_nb.model.relabelling import Relabelling
 from stream_nb.model.sender import Sender
 from stream_nb.model.settings import NEWEST_EDITION
 
@@ -25,7 +26,7 @@ _DEFAULT = Decision()
 _MOST_FOR_A_LONE_CLASS = 0.9  # People teach a folder at a time, so a long run of one class proves little.
 
 
-class Model(Learning, Administration):
+class Model(Learning, Administration, Relabelling):
     """A pure function of its settings and of the lessons it was taught, in order.
 
     >>> from stream_nb.model.settings import Settings
@@ -81,6 +82,7 @@ class Model(Learning, Administration):
 
         Counts mean the same in every edition, so the editions may differ. This model keeps its own.
         """
+        self._check_same_names(other)
         if other.settings.with_edition(self.settings.edition) != self.settings:
             raise SettingsError("only models with the same settings can be merged")
         if self.time is not None or other.time is not None:
@@ -99,6 +101,7 @@ class Model(Learning, Administration):
             elif not own.label:
                 self.ledger.replace(entry)
         self.aliases.merge(other.aliases)
+        self.names.inherit(other.names, self.labels_in_use())
         self.python_labels = other.python_labels | self.python_labels
         self.version += other.version
 
@@ -139,6 +142,8 @@ class Model(Learning, Administration):
             digest.update(evidence.mail.checksum())
         if self.people:
             digest.update(self.people.checksum())
+        if self.names.former:
+            digest.update(msgspec.msgpack.encode(self.names.former, order="deterministic"))
         return digest.hexdigest()
 
     def describe(self) -> dict[str, Any]:
@@ -150,7 +155,7 @@ class Model(Learning, Administration):
             }
             for name, likelihood in evidence.likelihoods.items()
         }
-        return {
+        described = {
             "version": self.version,
             "checksum": self.checksum(),
             "settings": msgspec.to_builtins(self.settings),
@@ -160,6 +165,7 @@ class Model(Learning, Administration):
             "features": features,
             "mail": evidence.mail.describe() if evidence.mail else None,
         }
+        return described | {"former_names": dict(self.names.former)} if self.names.former else described
 
     def _probabilities(self, scores: list[float]) -> dict[str, float]:
         labels, settings = self.evidence.classes.labels, self.settings

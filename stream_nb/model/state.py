@@ -2,6 +2,7 @@
 
 from stream_nb.errors import InputError
 from stream_nb.model.aliases import Aliases
+from stream_nb.model.class_names import ClassNames
 from stream_nb.model.evidence import Evidence
 from stream_nb.model.fading import faded, step_at
 from stream_nb.model.features import Features
@@ -26,6 +27,7 @@ class ModelState:
         """The fading step at the first such time."""
         self.python_labels: dict[str, bool | int | float] = {}
         """The labels that `NaiveBayes` was given as something other than a string."""
+        self.names = ClassNames()
         self.people: People | None = None
         """None until the first user or rule."""
 
@@ -40,7 +42,8 @@ class ModelState:
     def check_takes_users(self) -> None:
         if self.settings.edition < 2:
             raise InputError(
-                "a model of edition 1 has no users or rules; run `stream-nb model upgrade` first",
+                "a model of edition 1 has no users or rules, and its classes cannot be renamed or retired;"
+                " run `stream-nb model upgrade` first",
                 "bad-record",
             )
 

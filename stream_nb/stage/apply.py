@@ -8,7 +8,8 @@ import msgspec
 
 from stream_nb.classifier.message import lasting_key, ledger_key
 from stream_nb.errors import InputError
-from stream_nb.metrics.quality import Alert
+from stream_nb.metrics.quality import Alert, Quality
+from stream_nb.model.class_names import Change
 from stream_nb.model.classes import as_label
 from stream_nb.model.features import Features, decode_features
 from stream_nb.model.ledger import Lesson, Outcome, key_code
@@ -27,15 +28,18 @@ from stream_nb.stage.learn_log import (
     Manifest,
     Mark,
     Order,
+    Relabel,
     Release,
     Resume,
+    Retire,
+    Revive,
     Saved,
     SetRule,
     Switch,
     Undo,
     Upgrade,
 )
-from stream_nb.stage.orders import Report, carry_out, carry_over
+from stream_nb.stage.orders import Report, carry_names, carry_out, carry_over
 from stream_nb.stage.state import State
 from stream_nb.text import utc
 
@@ -107,7 +111,7 @@ class Applier:
                 effects += self._learn(state, entry, time)
             case Counted():
                 effects += self._alerts(state.quality.tallied(entry.tally, time), time)
-            case Undo() | Forget() | SetRule() | Release():
+            case Undo() | Forget() | SetRule() | Release() | Relabel() | Retire() | Revive():
                 effects += self._obey(state, entry, time)
             case Upgrade() if entry.edition > state.model.settings.edition:
                 state.model.upgrade(entry.edition)
@@ -120,7 +124,11 @@ class Applier:
     def _switch(self, state: State, entry: Switch, time: float) -> list[Effect]:
         model = self._fetch(entry.manifest).model
         version = max(model.version, state.model.version) + 1
-        left_out = carry_over(state.model, model, state.forgotten)
+        changes = carry_names(state.model, model)
+        left_out = carry_over(state.model, model, state.forgotten, changes)
+        with self._lock:
+            for change in changes:
+                _follow(state.quality, change)
         model.version = version
         state.model = model
         state.clock.follow(model)
@@ -137,6 +145,8 @@ class Applier:
             return [report]
         if report.withdrawal is not None:
             state.quality.relabelled(report.withdrawal.labels)
+        if report.relabelled is not None:
+            _follow(state.quality, report.relabelled.change)
         match order:
             case Forget():
                 state.forgotten[name_code(order.user)] = time
@@ -151,11 +161,14 @@ class Applier:
             outcome = _teach(state, entry, time)
         except InputError as error:
             outcome = Outcome("rejected", str(error))
+        label = entry.label
+        if label is not None and outcome.outcome != "rejected":
+            label = state.model.names.current(label)
         result = label_result(
             self._topics,
             entry.id,
             entry.digest,
-            entry.label,
+            label,
             entry.source,
             outcome.outcome,
             outcome.reason,
@@ -165,7 +178,7 @@ class Applier:
         )
         # Workers of the first release keep no scores by key, and all that share a log must count alike.
         scored_as = outcome.key if state.model.settings.edition > 1 or entry.frozen else None
-        alerts = state.quality.answered(outcome, entry.label, entry.served, time, scored_as)
+        alerts = state.quality.answered(outcome, label, entry.served, time, scored_as)
         if outcome.alert is not None:
             alerts.append(Alert("user-held", outcome.alert))
         return [result, *self._alerts(alerts, time)]
@@ -174,12 +187,23 @@ class Applier:
         return [alert_record(self._topics, time, alert.alert, alert.message) for alert in alerts]
 
 
+def _follow(quality: Quality, change: Change) -> None:
+    match change:
+        case Change(str(old), str(new)):
+            quality.relabel(old, new)
+        case Change(str(old), None):
+            quality.retire(old)
+        case Change(None, str(new)):
+            quality.retire(new)  # Nothing is counted under a former name, but the drift tests start afresh.
+            quality.revive([new])
+
+
 def _teach(state: State, entry: LoggedLesson, time: float) -> Outcome:
     """Raises InputError at features or a label that cannot be read."""
     key = ledger_key(entry.id, entry.digest)
     if entry.frozen:
         if entry.label is not None:
-            as_label(entry.label)
+            state.model.names.counted_as(as_label(entry.label))
         return Outcome("frozen", key=key_code(key))
     lesson = Lesson(decode_features(entry.features), entry.label, key, entry.by, state.clock.time)
     lesson.user, lesson.sender, lesson.given_at = entry.user, entry.sender, time

@@ -132,8 +132,25 @@ class Release(Entry, tag=13):
     user: str
 
 
-Order = Undo | Forget | SetRule | Release
-"""An administrator's change to the users or the rules."""
+class Relabel(Entry, tag=14):
+    """Renames a class, or merges it into another."""
+
+    old: str
+    new: str
+
+
+class Retire(Entry, tag=15):
+    label: str
+
+
+class Revive(Entry, tag=16):
+    """Lets a former name be a class of its own again."""
+
+    label: str
+
+
+Order = Undo | Forget | SetRule | Release | Relabel | Retire | Revive
+"""An administrator's change to the users, the rules or the classes."""
 
 _Format1 = Begin | LoggedLesson | Counted | Mark | Saved | Switch
 LogEntry = _Format1 | Upgrade | Resume | Heartbeat | Order

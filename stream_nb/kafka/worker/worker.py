@@ -75,7 +75,7 @@ class Worker:
             log.info("Worker %s is starting on %s", directory.worker, parts.topics.input)
             recovery.restore_model()
             if parts.replica.model is not None and self._go_on():
-                parts.replica.model.settings.check_options(**self._options.model)
+                parts.replica.model.check_options(**self._options.model)
             adoption.publish(
                 self._options.replication
             )  # not before: a worker that is refused changes nothing

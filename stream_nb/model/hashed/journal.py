@@ -85,7 +85,19 @@ class Journal(msgspec.Struct, array_like=True):
                 return at
         return None
 
+    def pour_class(self, c: int, into: int, share: float) -> None:
+        for effect in self.effects:
+            lessons: list[Effect | Rehearsed] = [effect, *effect.rehearsed]
+            for lesson in lessons:
+                if lesson.c == c:
+                    lesson.c = into
+            if effect.step:
+                effect.step.pour_class(c, into, share)
+
     def remove_class(self, c: int) -> None:
+        for effect in self.effects:
+            if effect.c == c:
+                self.reweighed.pop(effect.mark, None)
         self.effects = [effect for effect in self.effects if effect.c != c]
         for effect in self.effects:
             effect.c -= effect.c > c

@@ -52,6 +52,10 @@ class JournalledLikelihood(HashedLikelihood):
         super().remove_class(c)
         self._journal.remove_class(c)
 
+    def pour_class(self, c: int, into: int) -> None:
+        self._journal.pour_class(c, into, self._share(c, into))
+        super().pour_class(c, into)
+
     def revert(self, mail: HashedTokens, c: int, mail_weight: int | None) -> None:
         journal, rehearsal = self._journal, self._state.rehearsal
         journal.last_withdrawn = mark_of(mail, 0)

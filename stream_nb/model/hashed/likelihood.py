@@ -87,6 +87,13 @@ class HashedLikelihood:
         for part in self.table, self._state.weights, self._state.rehearsal:
             part.remove_class(c)
 
+    def pour_class(self, c: int, into: int) -> None:
+        state = self._state
+        self.table.pour_class(c, into)
+        state.weights.pour_class(c, into, self._share(c, into))
+        state.rehearsal.pour_class(c, into)
+        state.totals[into] += state.totals[c]
+
     def log_terms(self, mails: Sequence[HashedTokens]) -> list[list[float]]:
         """Log odds by mail and class."""
         if len(mails) == 1:
@@ -209,6 +216,11 @@ class HashedLikelihood:
         for _ in range(classes):
             self.table.load_class(pieces)
         return self
+
+    def _share(self, c: int, other: int) -> float:
+        """The part of two classes' counts that the first has."""
+        totals = self._state.totals
+        return (totals[c] + 1) / (totals[c] + totals[other] + 2)
 
     def _mail_weight(self, weight: int) -> int:
         """A weight together with its age, as the ledger keeps it."""

@@ -42,6 +42,16 @@ class Rehearsal(msgspec.Struct, array_like=True):
         del self.samples[c], self.lessons[c]
         self.last_class, self.run = -1, 0
 
+    def pour_class(self, c: int, into: int) -> None:
+        """The samples are shuffled together like two packs of cards, so that a trim takes from both."""
+        placed = [
+            ((at + 1) / len(sample), kept)
+            for sample in (self.samples[into], self.samples[c])
+            for at, kept in enumerate(sample)
+        ]
+        self.samples[into] = [kept for _, kept in sorted(placed, key=lambda each: each[0])]
+        self.lessons[into] += self.lessons[c]
+
     def note(self, c: int) -> tuple[bool, tuple[int, Kept] | None]:
         """Count a lesson. Returns whether its run has outlasted the sample, and any mail to rehearse."""
         self.run = self.run + 1 if c == self.last_class else 1

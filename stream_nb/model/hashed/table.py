@@ -43,6 +43,10 @@ class Table:
         self.columns.pop().fill(0)
         del self.fingerprints[c], self._pairs[(len(self.columns) + 1) // 2 :]
 
+    def pour_class(self, c: int, into: int) -> None:
+        self.columns[into] += self.columns[c]
+        self.fingerprints[into] = (self.fingerprints[into] + self.fingerprints[c]) & _WRAP
+
     def rows_of(self, ids: Ids) -> Rows:
         return np.bitwise_and(ids, self.rows - 1, dtype=np.intp)
 

@@ -56,6 +56,11 @@ class Step(msgspec.Struct, array_like=True):
         """A class that came after the step has no place in it."""
         del self.biases[c : c + 1], self.bias_squares[c : c + 1]
 
+    def pour_class(self, c: int, into: int, share: float) -> None:
+        for changes in self.biases, self.bias_squares:
+            changes += [0.0] * (max(c, into) + 1 - len(changes))
+            _blend(changes, c, into, share)
+
 
 class Weights(msgspec.Struct, array_like=True):
     """These few numbers are not counts. To revert a change of them, keep its `Step`."""
@@ -71,6 +76,11 @@ class Weights(msgspec.Struct, array_like=True):
 
     def remove_class(self, c: int) -> None:
         del self.biases[c], self.bias_squares[c]
+
+    def pour_class(self, c: int, into: int, share: float) -> None:
+        """`share` is the part that class c has in the merged one."""
+        _blend(self.biases, c, into, share)
+        _blend(self.bias_squares, c, into, share)
 
     def fits(self, classes: int) -> bool:
         """Whether these could be the weights of a model with that many classes."""
@@ -137,3 +147,7 @@ class Weights(msgspec.Struct, array_like=True):
         self.biases = [bias * (1 - share) for bias in self.biases]
         for bias, c in zip(other.biases, positions, strict=True):
             self.biases[c] += share * bias
+
+
+def _blend(values: list[float], c: int, into: int, share: float) -> None:
+    values[into] += share * (values[c] - values[into])

@@ -111,6 +111,17 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
             part.remove_class(c)
         self.refresh()
 
+    def pour_class(self, c: int, into: int) -> None:
+        """Add one class's statistics to another's. `remove_class` must follow."""
+        self.stats[into].merge(self.stats[c])
+        for part in self.parts():
+            part.pour_class(c, into)
+
+    def discard_class(self, c: int) -> None:
+        """Take a class's records out of what all classes share. `remove_class` must follow."""
+        for part in self.parts():
+            part.discard_class(c)
+
     def evidence(self, name: str, value: V) -> Iterable[tuple[str, Sequence[float]]]:
         """The log terms, split into parts that a person can read."""
         return [(name, self.log_terms(value))]

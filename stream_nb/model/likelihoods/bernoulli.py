@@ -62,6 +62,10 @@ class Bernoulli(Counting, kw_only=True):
         del self.sizes[c]
         super().remove_class(c)
 
+    def pour_class(self, c: int, into: int) -> None:
+        self.sizes[into] += self.sizes[c]
+        super().pour_class(c, into)
+
     def log_terms(self, value: Bag) -> Sequence[float]:
         present = [token for token, count in value.items() if count and token in self.vocabulary.of]
         return [self._log_term(present, c) for c in range(len(self.stats))]

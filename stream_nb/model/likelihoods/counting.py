@@ -1,6 +1,7 @@
 """What the likelihoods that count categories or tokens have in common."""
 
 import heapq
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
@@ -48,6 +49,18 @@ class Counting(Likelihood[TokenCounts, Bag], kw_only=True):
     def fade(self, factor: float) -> None:
         self.vocabulary.fade(factor)
         super().fade(factor)
+
+    def discard_class(self, c: int) -> None:
+        """Where records named a key more than once, their number is not known, and only matters if it is 0."""
+        others = Counts[str]()
+        for counts in self.stats[:c] + self.stats[c + 1 :]:
+            others.merge(counts)
+        for key, count in self.stats[c].of.items():
+            records = self.vocabulary.of.get(key, 0.0)
+            if key not in others.of:
+                self.vocabulary.revert(key, records)
+            elif math.isclose(records, count + others.of[key]):
+                self.vocabulary.revert(key, count)
 
     def known(self, value: Bag) -> Bag:
         """The keys that count as evidence. One that was never learned is none, except to river."""

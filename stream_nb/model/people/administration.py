@@ -49,7 +49,8 @@ class Administration(ModelState):
     def add_rule(self, sender: str, label: str, user: str | None = None) -> Rule:
         """Fix the label for an address, or for a domain with its subdomains. It replaces any such rule."""
         people = self._people_or_new()
-        rule = Rule(rule_sender(sender), as_label(label), None if user is None else user_name(user))
+        label = self.names.counted_as(as_label(label))
+        rule = Rule(rule_sender(sender), label, None if user is None else user_name(user))
         allowed = self.settings.labels or self.classes
         if rule.label not in allowed and (self.settings.labels or len(allowed) > 1):
             raise InputError(f"the rule's label is not one of {', '.join(allowed)}", "bad-label")

@@ -83,6 +83,15 @@ class Rules(msgspec.Struct, array_like=True):
             del self.labels[owner]
         self._note(rule, -1)
 
+    def relabel(self, old: str, new: str | None) -> int:
+        """Give the rules of one label another, or with None remove them. Returns their number."""
+        rules = [rule for rule in self if rule.label == old]
+        for rule in rules:
+            self.remove(rule)
+            if new is not None:
+                self.add(Rule(rule.sender, new, rule.user))
+        return len(rules)
+
     def _note(self, rule: Rule, change: int) -> None:
         self.count += change
         self.checksum ^= xxhash.xxh3_64_intdigest(msgspec.msgpack.encode(rule))
