@@ -13,9 +13,10 @@ from stream_nb.errors import SettingsError
 from stream_nb.kafka.description import stage_topics
 from stream_nb.kafka.follower import Follower
 from stream_nb.kafka.worker.worker import Worker
+from stream_nb.records.outputs import PredictionRecord, ResultRecord
 from stream_nb.records.wire import Location
 
-_FOLLOWED = ("predictions", "label-results", "metrics")
+_FOLLOWED = {"predictions": PredictionRecord, "label-results": ResultRecord, "metrics": None}
 
 
 class Stage:
@@ -56,6 +57,7 @@ class Subscription:
         topics = stage_topics(connection, given.topics())
         followed = getattr(topics, topic.replace("-", "_"))
         self._follower = Follower(connection, followed, f"{topics.group}.{group}")
+        self._kind = _FOLLOWED[topic]
 
     def __enter__(self) -> Self:
         return self
@@ -64,7 +66,7 @@ class Subscription:
         self._follower.close()
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return self._follower.objects()
+        return self._follower.objects(self._kind)
 
     def original(self, prediction: Mapping[str, Any]) -> bytes | None:
         """The input that a prediction is about, or None if Kafka no longer has it."""

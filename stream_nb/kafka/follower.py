@@ -6,18 +6,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from stream_nb.kafka.client.connection import Connection, close_quietly
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.client.errors import ClientError, NotAllowed, OffsetGone
 from stream_nb.kafka.partition import PartitionReader
 from stream_nb.kafka.topics import require_topics
+from stream_nb.records.outputs import decode_object
 from stream_nb.records.wire import Incoming, Location, Partition
 
 log = logging.getLogger(__name__)
-
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Follower:
@@ -32,7 +29,8 @@ class Follower:
         )
         self._consumer.subscribe(topic)
 
-    def objects(self) -> Iterator[dict[str, Any]]:
+    def objects(self, kind: type | None = None) -> Iterator[dict[str, Any]]:
+        """`kind` is the topic's record, if that may come as Avro."""
         while not self._stopping.is_set():
             with self._connection.explained(f"read {self._topic}"):
                 self._commit()
@@ -41,7 +39,7 @@ class Follower:
                 for record in records:
                     if self._stopping.is_set():
                         return
-                    yield from _json_object(record)
+                    yield from _as_object(record, kind)
                     self._done[partition] = record.offset + 1
 
     def value_at(self, source: Location) -> bytes | None:
@@ -87,9 +85,9 @@ class _Originals:
         return next((record.value for record in self._fetched if record.offset == offset), None)
 
 
-def _json_object(record: Incoming) -> list[dict[str, Any]]:
-    try:
-        return [_decode(record.value or b"")]
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+def _as_object(record: Incoming, kind: type | None) -> list[dict[str, Any]]:
+    decoded = decode_object(record.value, kind)
+    if decoded is None:
         log.warning("Skipping offset %d of %s, which is no JSON object", record.offset, record.topic)
         return []
+    return [decoded]

@@ -4,12 +4,15 @@ Writers and readers share these types. A field that is `UNSET` is left out of th
 A reader passes over the fields that a later release adds.
 """
 
-from typing import TYPE_CHECKING, Self, TypeVar
+import re
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 from msgspec import UNSET, UnsetType
 
 from stream_nb.errors import InputError
+from stream_nb.records.registry.extra import needing_extra
+from stream_nb.records.registry.framing import HEADER_BYTES
 from stream_nb.records.wire import (
     MAX_ENVELOPE_BYTES,
     Incoming,
@@ -123,12 +126,39 @@ class ResultRecord(msgspec.Struct, kw_only=True):
     source: Source
 
 
+AVRO_SCHEMAS: dict[type, str] = {PredictionRecord: "prediction.avsc", ResultRecord: "label-result.avsc"}
+"""Their files in registry/schemas. A new field goes last there."""
+_AVRO_START = re.compile(rb"\x00.{4}\x02", re.DOTALL)  # Confluent's framing, and then `v`
+_NULLABLE = ("id", "digest", "label")
+
+
 def decode_record(value: bytes | None, kind: type[_Record]) -> _Record | None:
-    """None if the value is no such record. Anybody may write to a public topic."""
+    """None if the value is no such record. Anybody may write to a public topic.
+
+    Raises SettingsError at Avro, if the library for it is not installed.
+    """
     try:
+        if value and kind in AVRO_SCHEMAS and _AVRO_START.match(value):
+            return msgspec.convert(_from_avro(value, kind), kind)
         return msgspec.json.decode(value or b"", type=kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, InputError):
         return None
+
+
+def decode_object(value: bytes | None, kind: type | None) -> dict[str, Any] | None:
+    """Any JSON object, whole. A record of `kind` in Avro gives the dict that it would as JSON."""
+    if kind is not None and value and _AVRO_START.match(value):
+        record = decode_record(value, kind)
+        return decode_record(record and msgspec.json.encode(record), dict[str, Any])
+    return decode_record(value, dict[str, Any])
+
+
+def _from_avro(value: bytes, kind: type) -> dict[str, Any]:
+    """Avro has a null where JSON leaves a field out."""
+    with needing_extra("reading a stage's Avro records"):
+        from stream_nb.records.registry.own_records import own_schema
+    record = own_schema(AVRO_SCHEMAS[kind]).read(value[HEADER_BYTES:])
+    return {name: field for name, field in record.items() if field is not None or name in _NULLABLE}
 
 
 def prediction_record(topics: TopicNames, record: Incoming, id: str, verdict: "Verdict") -> Outgoing:

@@ -10,11 +10,7 @@ import pytest
 from confluent_kafka.schema_registry import SchemaReference
 
 from stream_nb.errors import InputError
-from tests.support.registry import avro_writer
-
-
-def record(name, /, **fields):
-    return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+from tests.support.registry import avro_writer, record
 
 
 def logical(kind, name, **more):

@@ -4,20 +4,31 @@ import json
 import os
 import subprocess
 import tarfile
+import threading
 import time
+import urllib.error
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from platformdirs import user_cache_path
 
 from stream_nb.drafts import draft_folder
 from stream_nb.kafka.broker import HOST, free_port
-from tests.support.programs import require_program
+from tests.support.programs import require_program, skip_if_quick
 
 VERSION = "2.3.1.Final"
 ARTIFACT = "apicurio-registry-app"
 START_SECONDS = 180
+
+BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
+"""Without this, confluent-kafka first asks for associations, which only Confluent's own registry has."""
+KNOWN_PROTOS = [
+    *(f"google/protobuf/{name}" for name in ("descriptor", "duration", "struct", "timestamp", "wrappers")),
+    *(f"google/type/{name}" for name in ("date", "datetime", "money", "timeofday")),
+    *("confluent/meta", "confluent/type/decimal"),
+]
 
 
 @contextmanager
@@ -108,5 +119,84 @@ def avro_reader(url, topic):
     return lambda value: deserializer(value, context(topic))
 
 
-BY_TOPIC = {"subject.name.strategy.type": "TOPIC"}
-"""Without this, confluent-kafka first asks for associations, which only Confluent's own registry has."""
+def record(name, /, **fields):
+    """The Avro schema of a record."""
+    return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+
+
+def register(url, subject, schema, kind="AVRO", references=()):
+    """Returns the five bytes that start a value of this schema. `references` are (name, subject) pairs."""
+    body = {
+        "schema": schema if isinstance(schema, str) else json.dumps(schema),
+        "schemaType": kind,
+        "references": [{"name": name, "subject": other, "version": 1} for name, other in references],
+    }
+    return call(url, "POST", f"/subjects/{subject}/versions", body)["id"].to_bytes(5)
+
+
+def compile_proto(directory, **files):
+    """The message classes, by full name, of .proto texts that may import each other and Confluent's files."""
+    from confluent_kafka.schema_registry.common.protobuf import _init_pool
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    from grpc_tools import protoc
+
+    pool = descriptor_pool.DescriptorPool()
+    _init_pool(pool)
+    known = descriptor_pb2.FileDescriptorSet()
+    for name in KNOWN_PROTOS:
+        pool.FindFileByName(f"{name}.proto").CopyToProto(known.file.add())
+    (directory / "known").write_bytes(known.SerializeToString())
+    for name, text in files.items():
+        (directory / f"{name}.proto").write_text(text)
+    options = [f"-I{directory}", f"--descriptor_set_in={directory}/known", f"-o{directory}/compiled"]
+    assert protoc.main(["protoc", *options, *(f"{name}.proto" for name in files)]) == 0
+    for file in descriptor_pb2.FileDescriptorSet.FromString((directory / "compiled").read_bytes()).file:
+        pool.Add(file)
+    return message_factory.GetMessageClassesForFiles([f"{name}.proto" for name in files], pool)
+
+
+def protobuf_value(url, topic, message):
+    """What confluent-kafka would produce to `topic`."""
+    from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+
+    return ProtobufSerializer(type(message), client(url), BY_TOPIC)(message, context(topic))
+
+
+@contextmanager
+def stand_in(answer, tls=None):
+    """The URL of a server on loopback. `answer(request)` gives its status and body, and perhaps headers."""
+    skip_if_quick("a server")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0))) or None
+            status, body, *headers = answer(self)
+            body = body if isinstance(body, bytes) else json.dumps(body).encode()
+            with suppress(OSError):  # The client may have given up.
+                self.send_response(status)
+                for name, value in [("Content-Length", len(body)), *headers]:
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(body)
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"{'https' if tls else 'http'}://{HOST}:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def forwarded(url, request):
+    """For `stand_in`: what the registry at `url` answers to the request."""
+    try:
+        return 200, call(url, request.command, request.path, request.body and json.loads(request.body))
+    except urllib.error.HTTPError as error:
+        return error.code, error.read()

@@ -8,6 +8,7 @@ import msgspec
 PRIMITIVES = frozenset({"null", "boolean", "int", "long", "float", "double", "bytes", "string"})
 RECORDS = ("record", "error")
 _NAMED = (*RECORDS, "enum", "fixed")
+_INNER = {"array": ["items"], "map": ["values"]}
 
 
 class Types:
@@ -36,6 +37,41 @@ class Types:
         if kind in _NAMED:
             return self._define(node, namespace)
         return node if isinstance(kind, str) and kind in PRIMITIVES else self.add(kind, namespace)
+
+    def reachable(self, nodes: Iterable[Any]) -> set[str]:
+        """The named types that these types use, at any depth."""
+        found: set[str] = set()
+        waiting = list(nodes)
+        while waiting:
+            node = waiting.pop()
+            if isinstance(node, list):
+                waiting += node
+            elif isinstance(node, dict):
+                waiting += [node[inner] for inner in _INNER.get(node["type"], ())]
+            elif node in self.named and node not in found:
+                found.add(node)
+                waiting += [field["type"] for field in self.named[node].get("fields", ())]
+        return found
+
+    def standalone(self, node: Any, defined: set[str], namespace: str = "") -> Any:
+        """A type as a schema that needs no other: each named type is defined where it is first used."""
+        if isinstance(node, list):
+            return [self.standalone(branch, defined, namespace) for branch in node]
+        if isinstance(node, dict):
+            inners = _INNER.get(node["type"], ())
+            return node | {inner: self.standalone(node[inner], defined, namespace) for inner in inners}
+        if node in PRIMITIVES or node in defined:
+            return node
+        defined.add(node)
+        definition = dict(self.named[node])
+        if definition["type"] in RECORDS:
+            definition["fields"] = [
+                field | {"type": self.standalone(field["type"], defined, definition["namespace"])}
+                for field in definition["fields"]
+            ]
+        if definition["namespace"] == namespace:
+            del definition["namespace"]
+        return definition
 
     def _define(self, node: dict[str, Any], namespace: str) -> str:
         given, _, name = node["name"].rpartition(".")

@@ -13,15 +13,13 @@ from msgspec import Raw
 
 from stream_nb.errors import InputError
 from stream_nb.model.limits import MAX_NESTING
-from stream_nb.records.registry import values
-from stream_nb.records.registry.limits import MAX_VALUES, Budget, too_deep
+from stream_nb.records.registry import json_text, values
+from stream_nb.records.registry.limits import Budget, too_deep
 
 Plan = Callable[[Raw, Budget], Any]
 
 MAX_SCHEMA_BYTES = 1 << 20
 
-_OBJECT = msgspec.json.Decoder(dict[str, Raw])
-_ARRAY = msgspec.json.Decoder(list[Raw])
 _OPEN_OBJECT, _OPEN_ARRAY, _QUOTE = b'{["'
 _NUMBER_STARTS = b"-0123456789"
 
@@ -50,10 +48,8 @@ def apply_plan(plan: Plan | None, payload: bytes | Raw) -> bytes:
         return values.encode_json(plan(msgspec.json.decode(payload, type=Raw), Budget(len(payload))))
     except InputError:
         raise
-    except (msgspec.ValidationError, ValueError) as error:
+    except (msgspec.DecodeError, ValueError) as error:
         raise InputError(f"the record does not fit its schema: {error}", "bad-record") from None
-    except msgspec.DecodeError as error:
-        raise InputError(f"the record is not valid JSON: {error}", "bad-json") from None
     except RecursionError:
         raise too_deep() from None
 
@@ -121,7 +117,7 @@ def _map_plan(key: Plan | None, value: Plan | None) -> Plan | None:
 def _object(fields: dict[str, Plan | None], others: Plan | None, raw: Raw, budget: Budget) -> Any:
     if _first(raw) != _OPEN_OBJECT:
         return raw
-    record: dict[str, Any] = _OBJECT.decode(_not_huge(raw, b":"))
+    record: dict[str, Any] = json_text.fields(raw)
     budget.spend(len(record))
     for name, value in record.items():
         if plan := fields.get(name, others):
@@ -142,17 +138,9 @@ def _map(key: Plan | None, value: Plan | None, raw: Raw, budget: Budget) -> Any:
 
 
 def _items(raw: Raw, budget: Budget) -> list[Raw]:
-    items = _ARRAY.decode(_not_huge(raw, b","))
+    items = json_text.items(raw)
     budget.spend(len(items))
     return items
-
-
-def _not_huge(raw: Raw, separator: bytes) -> Raw:
-    """Counting separators tells, before they are built in memory, that there cannot be too many values."""
-    most = 4 * MAX_VALUES  # Those in strings are counted too.
-    if len(raw) > most and bytes(raw).count(separator) > most:
-        raise InputError(f"the record unfolds into more than {MAX_VALUES:,} values", "limit")
-    return raw
 
 
 def _time(convert: values.Convert, raw: Raw, _: Budget) -> Any:

@@ -64,6 +64,16 @@ class Lookup:
         follow(schema.references)
         return found
 
+    def versions_before(self, subject: str, schema: Schema, most: int) -> list[Schema]:
+        """Oldest first. There are none unless the schema is among the subject's newest versions."""
+        earlier: list[Schema] = []
+        for number in sorted(self._api.versions(subject))[-most - 1 :]:
+            version = self._api.version(subject, number)
+            if version == schema:
+                return earlier
+            earlier += [version] if version else []
+        return []
+
     def _is_worth_asking(self, id: int) -> bool:
         now = time.monotonic()
         while self._misses and self._misses[0] < now - MISS_SECONDS:
@@ -74,7 +84,7 @@ class Lookup:
             return now - self._unknown[id] > MISS_SECONDS and len(self._misses) < MAX_MISSES // 2
         if len(self._misses) < MAX_MISSES:
             return True
-        if id > self._highest + _PLAUSIBLE_GAP:
+        if not self._is_plausible(id):
             raise InputError(f"the record is one of many that name unlikely schemas, here {id}", "bad-record")
         raise self._api.away(
             f"is left alone for {MISS_SECONDS:g} s, as many records name schemas that it lacks"
@@ -82,19 +92,32 @@ class Lookup:
 
     def _ask(self, id: int) -> Schema | None:
         schema = self._api.schema(id)
-        if schema is None and not self._misses and not self._api.has_schemas():
-            raise self._api.away(
-                f"has no schemas at all, but a record names the schema {id}: it has lost them, or is the wrong one"
-            )
-        if schema is None and time.monotonic() >= self._next_patience:
+        if schema is not None:
+            return schema
+        if not self._misses:
+            self._check_for_loss(id)
+        if self._is_plausible(id) and time.monotonic() >= self._next_patience:
             for pause in LAG_PAUSES:
                 time.sleep(pause)
                 if schema := self._api.schema(id):
                     return schema
             self._next_patience = time.monotonic() + _LAG_INTERVAL_SECONDS
-        if schema is None:
-            self._note_miss(id)
-        return schema
+        self._note_miss(id)
+        return None
+
+    def _is_plausible(self, id: int) -> bool:
+        return id <= self._highest + _PLAUSIBLE_GAP
+
+    def _check_for_loss(self, id: int) -> None:
+        if self._highest and self._api.schema(self._highest) is None:
+            raise self._api.away(
+                f"lacks the schema {id}, and has lost {self._highest}: restore it,"
+                " or restart the worker if that one was deleted on purpose"
+            )
+        if not self._highest and not self._api.has_schemas():
+            raise self._api.away(
+                f"has no schemas at all, but a record names the schema {id}: it has lost them, or is the wrong one"
+            )
 
     def _note_miss(self, id: int) -> None:
         self._unknown[id] = time.monotonic()

@@ -17,6 +17,7 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from google.protobuf.message import DecodeError
 
 from stream_nb.records.registry.api import RegistryAway
+from stream_nb.records.registry.codec import SCHEMAS
 
 COMPILE_SECONDS = 20
 
@@ -26,7 +27,6 @@ _GOOGLE_FILES = {
     " localized_text money month phone_number postal_address quaternion timeofday",
 }
 _CONFLUENT_FILES = ("confluent/meta.proto", "confluent/type/decimal.proto", "confluent/types/decimal.proto")
-_BUNDLED = Path(__file__).parent / "schemas"
 
 
 class ProtoFiles:
@@ -47,7 +47,7 @@ class ProtoFiles:
             if name in self.files:
                 continue
             if name in _CONFLUENT_FILES:
-                self._enter(_confluent_file(name))
+                self._enter(bundled_file(name))
             elif name in _google_files():
                 self._enter(_google_files()[name])
             else:
@@ -74,8 +74,8 @@ def _google_files() -> dict[str, FileDescriptorProto]:
 
 
 @cache
-def _confluent_file(name: str) -> FileDescriptorProto:
-    file = _compile((_BUNDLED / name).read_text(), _google_files())
+def bundled_file(name: str) -> FileDescriptorProto:
+    file = _compile((SCHEMAS / name).read_text(), _google_files())
     file.name = name
     return file
 
@@ -90,7 +90,7 @@ def _compile(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptor
             (folder / "source").mkdir()
             (folder / "source/stream-nb-schema.proto").write_text(text, encoding="utf-8")
             done = subprocess.run(
-                [*command, "-Isource", f"-I{_BUNDLED}", "stream-nb-schema.proto"],
+                [*command, "-Isource", f"-I{SCHEMAS}", "stream-nb-schema.proto"],
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
@@ -102,6 +102,8 @@ def _compile(text: str, known: dict[str, FileDescriptorProto]) -> FileDescriptor
     except (OSError, subprocess.TimeoutExpired) as error:
         raise RegistryAway(f"cannot run protoc, in a temporary folder, on a schema: {error}") from None
     # Only a complaint about a line is the schema's fault. Anything else must not make dead letters.
-    if complaint := re.search(r"^stream-nb-schema\.proto:((?!.*warning).*)", done.stderr, re.MULTILINE):
+    if complaint := re.search(
+        r"^(?:source/)?stream-nb-schema\.proto:((?!.*warning).*)", done.stderr, re.MULTILINE
+    ):
         raise ValueError(f"protoc says {complaint[1].strip()[:200]!r}")
     raise RegistryAway(f"protoc ended with code {done.returncode} on a schema: {done.stderr[-200:]!r}")
