@@ -5,12 +5,14 @@ import math
 import os
 import time as clock
 from collections.abc import Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Self, cast
 
 import msgspec
+import numpy as np
 
 from stream_nb.classifier.classifier import CERTAIN
+from stream_nb.classifier.program_batch import is_missing, one_for_each, records_of, unix_seconds
 from stream_nb.classifier.program_input import features_of, lesson_of, sender_in
 from stream_nb.errors import InputError
 from stream_nb.model.classes import as_label
@@ -23,9 +25,10 @@ from stream_nb.model.people.likeness import SenderCode
 from stream_nb.model.people.names import user_name
 from stream_nb.model.people.reports import Withdrawal
 from stream_nb.model.settings import Settings
-from stream_nb.model.values import is_number, plain
+from stream_nb.model.values import plain
 
 Label = str | bool | int | float
+Time = float | datetime | np.datetime64
 
 
 class NaiveBayes:
@@ -74,36 +77,55 @@ class NaiveBayes:
         self,
         x: Features,
         y: Label,
+        w: float = 1.0,
         *,
         id: str | None = None,
-        time: float | None = None,
+        time: Time | None = None,
         digest: str | None = None,
         user: str | None = None,
     ) -> None:
         """With an `id`, learning the message again does nothing, and another label replaces the first.
 
-        `time`, in Unix seconds, drives the half-life. It is the present unless given.
+        With the weight `w` it counts as that many records.
+        `time`, in Unix seconds or as a datetime with a zone, drives the half-life. It is the present unless given.
         `digest` is the prediction's. It finds a message that a stage learned with features of its own.
         A `user`'s label holds for them at once, and reaches the shared model unless it is held.
         """
-        if time is not None and not is_number(plain(time)):
-            raise InputError("the time is not in Unix seconds")
         model, label = self._model, self._label(y)
         is_new = label not in model.evidence.classes.labels
         lesson = self._lesson(x, label, id, digest, user)
-        lesson.time = lesson.given_at = clock.time() if time is None else time
+        lesson.time = lesson.given_at = clock.time() if time is None else unix_seconds(time)
+        lesson.weight = w
         model.teach_or_raise(lesson)
-        if is_new and isinstance(given := plain(y), int | float):
+        if is_new and label in model.evidence.classes.labels and isinstance(given := plain(y), int | float):
             model.python_labels[label] = given
 
-    def learn_many(self, xs: Iterable[Features], ys: Iterable[Label], *, user: str | None = None) -> None:
-        """`learn_one` for each in turn. At a bad record it stops, and those before stay learned."""
-        xs, ys = _rows(xs), list(ys)
-        if len(xs) != len(ys):
-            raise InputError(f"there are {len(xs)} records but {len(ys)} labels", "bad-record")
-        for position, (x, y) in enumerate(zip(xs, ys, strict=True)):
+    def learn_many(
+        self,
+        xs: Iterable[Features],
+        ys: Iterable[Label],
+        w: Iterable[float] | float = 1.0,
+        *,
+        ids: Iterable[str | None] | None = None,
+        times: Iterable[Time] | Time | None = None,
+        user: str | None = None,
+    ) -> None:
+        """`learn_one` for each in turn. At a bad record it stops, and those before stay learned.
+
+        `w` and `times` have a value for each record, or one for all.
+        """
+        records = records_of(self._model, xs)
+        if isinstance(ids, str | int):
+            raise InputError("the ids must be a list, with one for each record", "bad-record")
+        columns = {"labels": list(ys), "weights": w, "ids": ids, "times": times}
+        rows = zip(
+            records, *(one_for_each(each, records, what) for what, each in columns.items()), strict=True
+        )
+        for position, (x, y, weight, id, time) in enumerate(rows):
             try:
-                self.learn_one(x, y, user=user)
+                self.learn_one(
+                    x, y, weight, id=None if id is None or is_missing(id) else id, time=time, user=user
+                )
             except InputError as error:
                 raise InputError(f"record {position}: {error}", error.code) from None
 
@@ -111,13 +133,16 @@ class NaiveBayes:
         self,
         x: Features,
         y: Label,
+        w: float = 1.0,
         *,
         id: str | None = None,
         digest: str | None = None,
         user: str | None = None,
     ) -> None:
-        """Take out what `learn_one` counted for the same arguments."""
-        self._model.unlearn(self._lesson(x, self._label(y), id, digest, user))
+        """Take out what `learn_one` counted for the same arguments. With an `id`, the model knows the weight."""
+        lesson = self._lesson(x, self._label(y), id, digest, user)
+        lesson.weight = w
+        self._model.unlearn(lesson)
 
     def undo(self, user: str, since: float | timedelta) -> dict[str, int]:
         """Take back a user's labels since a time in Unix seconds, or of the last while. Tells how many."""
@@ -218,7 +243,7 @@ class NaiveBayes:
         return lesson
 
     def _predict(self, xs: Iterable[Features], user: str | None) -> list[Prediction]:
-        model, rows = self._model, _rows(xs)
+        model, rows = self._model, records_of(self._model, xs)
         if user is not None:
             model.check_takes_users()
             user = user_name(user)
@@ -241,18 +266,3 @@ __test__ = {"NaiveBayes": NaiveBayes}  # doctest passes over a class that names 
 
 def _counts(report: Withdrawal) -> dict[str, int]:
     return {"withdrawn": len(report.labels), "remaining": report.remaining}
-
-
-def _rows(xs: Any) -> list[Features]:
-    """The records of a batch. A pandas frame marks a missing value with NaN."""
-    if type(xs) is list:
-        return xs
-    if hasattr(xs, "iloc") and hasattr(xs, "columns"):
-        return [{name: v for name, v in row.items() if not _is_nan(v)} for row in xs.to_dict("records")]
-    if isinstance(xs, Mapping):
-        raise InputError("a batch is a list of records; for one record use the _one form", "bad-record")
-    return list(xs)
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float) and math.isnan(value)
