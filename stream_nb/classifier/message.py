@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from stream_nb.model.python_values import builtin_throughout
-
 if TYPE_CHECKING:
     from stream_nb.mail.parse import Mail
 
@@ -53,4 +51,8 @@ def own_id(mail: "Mail") -> str:
 
 def record_digest(record: Mapping[str, Any]) -> str:
     """128 bits of the SHA-256 of a record's JSON, with the names sorted."""
+    from stream_nb.model.python_values import (
+        builtin_throughout,  # It loads numpy, which no mail source needs.
+    )
+
     return hashlib.sha256(_canonical_json(builtin_throughout(record))).hexdigest()[:32]

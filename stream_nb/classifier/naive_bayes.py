@@ -92,7 +92,9 @@ class NaiveBayes:
         A `user`'s label holds for them at once, and reaches the shared model unless it is held.
         """
         model, label = self._model, self._label(y)
-        is_new = label not in model.evidence.classes.labels
+        is_new = (
+            label not in model.evidence.classes.labels
+        )  # A name that was relabelled never becomes a class.
         lesson = self._lesson(x, label, id, digest, user)
         lesson.time = lesson.given_at = clock.time() if time is None else unix_seconds(time)
         lesson.weight = w
@@ -190,6 +192,22 @@ class NaiveBayes:
     def merge(self, other: "NaiveBayes") -> None:
         """Add what another model with the same settings has learned."""
         self._model.merge(other._model)
+
+    def relabel(self, old: Label, new: Label) -> None:
+        """Rename a class, or merge it into `new` if that exists. From now on a label `old` counts as `new`."""
+        model, label = self._model, self._label(new)
+        is_new = label not in model.classes
+        model.relabel(self._label(old), label)
+        if is_new and label in model.classes and isinstance(given := plain(new), int | float):
+            model.python_labels[label] = given
+
+    def retire(self, y: Label) -> None:
+        """Remove a class with all that it has counted. From now on that label is refused."""
+        self._model.retire(self._label(y))
+
+    def revive(self, y: Label) -> None:
+        """Let a label that was relabelled or retired be a class of its own again."""
+        self._model.revive(self._label(y))
 
     def describe(self) -> dict[str, Any]:
         """The settings, the classes, and each feature's likelihood and statistics."""

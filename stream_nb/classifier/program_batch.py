@@ -79,9 +79,11 @@ def _rows(model: Model, frame: Any) -> list[Features]:
                 rows[position][name] = count
     for name in (name for name, kind in kinds.items() if kind.name == "category"):
         has_codes = _takes_codes(model, str(name))
-        for row in rows:
+        # Where a cell is missing, the cells have become floats, but the categories have not.
+        categories = [_category(each, has_codes) for each in frame[name].cat.categories.tolist()]
+        for row, code in zip(rows, frame[name].cat.codes.tolist(), strict=True):
             if name in row:
-                row[name] = _category(row[name], has_codes)
+                row[name] = categories[code]
     return list(rows)
 
 

@@ -66,7 +66,7 @@ def command(
     require_labels(source)
     with only_writer(path):
         model = load_model(path) if path.exists() else new_model(source, model_options)
-        model.settings.check_options(**model_options)
+        model.check_options(**model_options)
         if forwarded:
             has_users = model.settings.edition >= 2
             source = attached_source(source, name_forwarders=has_users and for_user is None)

@@ -82,3 +82,18 @@ def test_a_frame_is_a_batch_in_which_nan_is_missing():
 def test_one_record_is_no_batch():
     with pytest.raises(InputError, match="_one"):
         NaiveBayes().predict_many({"a": 1})
+
+
+def test_classes_can_be_renamed_merged_and_retired_and_come_back_as_given():
+    model = NaiveBayes()
+    model.learn_many([{"x": "a"}, {"x": "b"}, {"x": "c"}], [1, 2, 3])
+    model.relabel(1, 10)
+    model.relabel(2, 10)
+    model.retire(3)
+    model.learn_one({"x": "a"}, 1)
+    assert (model.classes, model.describe()["classes"]) == ([10], {"10": 3})
+    with pytest.raises(InputError, match="retired"):
+        model.learn_one({"x": "c"}, 3)
+    model.revive(3)
+    model.learn_one({"x": "c"}, 3, w=3)
+    assert model.predict_many([{"x": "b"}, {"x": "c"}]) == [10, 3]
