@@ -66,10 +66,9 @@ def warn_of_switch(names: "ClassNames", model: "Model") -> None:
             words = ["retire", name] if now is None else ["relabel", name, now]
             command = f"stream-nb model {shlex.join(words)}"
             log.warning("%s is a class again. If it should not be, run `%s`", name, command)
-    given_out_again = {change.old for change in names.changes} - names.former.keys()
-    if model.names.changes != names.changes and (
-        unsure := [name for name in in_use if name in given_out_again]
-    ):
+    since = names.changes[len(model.names.changes) :]
+    given_out_again = {change.old for change in since} - names.former.keys()
+    if unsure := [name for name in in_use if name in given_out_again]:
         log.warning(
             "These names were given out again on the stage, and now mean what they do in the new model: %s."
             " Check `stream-nb rule list`",

@@ -8,8 +8,8 @@ import msgspec
 
 from stream_nb.classifier.message import lasting_key, ledger_key
 from stream_nb.errors import InputError
-from stream_nb.metrics.quality import Alert, Quality
-from stream_nb.model.class_names import Change
+from stream_nb.metrics.quality import Alert, Quality, Served
+from stream_nb.model.class_names import Change, ClassNames
 from stream_nb.model.classes import as_label
 from stream_nb.model.features import Features, decode_features
 from stream_nb.model.ledger import Lesson, Outcome, key_code
@@ -178,7 +178,7 @@ class Applier:
         )
         # Workers of the first release keep no scores by key, and all that share a log must count alike.
         scored_as = outcome.key if state.model.settings.edition > 1 or entry.frozen else None
-        alerts = state.quality.answered(outcome, label, entry.served, time, scored_as)
+        alerts = state.quality.answered(outcome, label, _served(entry, state.model.names), time, scored_as)
         if outcome.alert is not None:
             alerts.append(Alert("user-held", outcome.alert))
         return [result, *self._alerts(alerts, time)]
@@ -196,6 +196,21 @@ def _follow(quality: Quality, change: Change) -> None:
         case Change(None, str(new)):
             quality.retire(new)  # Nothing is counted under a former name, but the drift tests start afresh.
             quality.revive([new])
+
+
+def _served(entry: LoggedLesson, names: ClassNames) -> Served | None:
+    """The figures follow a former name by themselves, but not one that has been given to another class since."""
+    served = entry.served
+    if served is None or served.label is None or entry.naming >= len(names.changes):
+        return served
+    now = {label: names.followed(label, entry.naming) for label in (served.label, *served.probabilities)}
+    if all(name == names.current(label) for label, name in now.items()):
+        return served
+    probabilities: dict[str, float] = {}
+    for label, probability in served.probabilities.items():
+        if (name := now[label]) is not None:
+            probabilities[name] = probabilities.get(name, 0.0) + probability
+    return Served(now[served.label], probabilities, served.unsure)
 
 
 def _teach(state: State, entry: LoggedLesson, time: float) -> Outcome:

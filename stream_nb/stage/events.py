@@ -30,8 +30,10 @@ class StoredMessage(Entry, tag=1):
     """Set for a mail that was judged before its delivery, or that came with its label and may have been."""
     row_label: str | None = None
     """For a database row: what its label column held at its latest change."""
+    naming: int = 0
+    """How many changes of its classes' names the model had had when the verdict was served."""
 
-    later_fields = 5
+    later_fields = 6
 
     def served_to(self, user: str | None) -> Served | None:
         """None if the message was for other users."""

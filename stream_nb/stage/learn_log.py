@@ -53,8 +53,10 @@ class LoggedLesson(Entry, tag=2):
     """The features that the message had until now. A database row keeps its identity when it is edited."""
     frozen: bool = False
     """Whether the label only scores the prediction, and leaves the model as it is."""
+    naming: int = 0
+    """As in `StoredMessage`."""
 
-    later_fields = 5
+    later_fields = 6
 
     @classmethod
     def of(
@@ -63,7 +65,7 @@ class LoggedLesson(Entry, tag=2):
         """Only a user's memory needs the sender, so the log does not keep it for other labels."""
         lesson = cls(message.id, message.digest, label, by, source, message.features, message.served_to(user))
         lesson.user, lesson.sender = user, None if user is None else message.sender
-        lesson.lasting_digest = message.lasting_digest
+        lesson.lasting_digest, lesson.naming = message.lasting_digest, message.naming
         return lesson
 
 

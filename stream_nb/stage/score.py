@@ -109,7 +109,6 @@ class Scorer:
 
         After RegistryAway, the batch is neither scored nor in the queue, and must be read again.
         """
-        with_users = model.settings.edition > 1
         batch = self._take(queue, most_labels, model)
         scored = ScoredBatch([record for record, _ in batch])
         scored.ignored_users = any(inbound.users_ignored for _, inbound in batch)
@@ -122,7 +121,7 @@ class Scorer:
                 self._change_row(record, inbound, inbound.change, verdict, model, scored)
             elif verdict is None:
                 self._forward(record, inbound, scored)
-            elif message := self._serve(record, inbound, verdict, with_users, scored):
+            elif message := self._serve(record, inbound, verdict, model, scored):
                 self._send_on(record, inbound, message, scored)
         for lesson in scored.labels:
             lesson.frozen = self._options.frozen
@@ -193,14 +192,14 @@ class Scorer:
         return operation == "insert" or (operation == "snapshot" and inbound.label is None)
 
     def _serve(
-        self, record: Incoming, inbound: Inbound, verdict: Verdict, with_users: bool, scored: ScoredBatch
+        self, record: Incoming, inbound: Inbound, verdict: Verdict, model: Model, scored: ScoredBatch
     ) -> StoredMessage | None:
         """Publish the verdict, if the record is due one. Returns its message, or None if it was refused."""
         example, gets_verdict = verdict.example, self._gets_verdict(record, inbound)
         id = example.id or _own_id(record, inbound, example.digest)
         try:  # All that can fail comes before the first change to `scored`.
             message = StoredMessage(id, example.digest, encode_features(example.features), None)
-            if with_users:  # A user may label it later, even if it names none.
+            if model.settings.edition > 1:  # A user may label it later, even if it names none.
                 message.sender = SenderCode.of(example.sender)
                 _note_lasting_digest(message, inbound, self._is_feedback(record))
             published = self._published(record, id, verdict) if gets_verdict else []
@@ -213,6 +212,7 @@ class Scorer:
             scored.records += published
             scored.predicted[None if verdict.unsure else verdict.label] += 1
             _note_served(message, verdict)
+            message.naming = len(model.names.changes)
         return message
 
     def _published(self, record: Incoming, id: str, verdict: Verdict) -> list[Outgoing]:
@@ -240,7 +240,7 @@ class Scorer:
         id, after = cast(str, inbound.id), None
         if verdict is not None:
             verdict.example.digest = row_digest(id)
-            after = self._serve(record, inbound, verdict, model.settings.edition > 1, scored)
+            after = self._serve(record, inbound, verdict, model, scored)
             if after is None:
                 return
             after.row_label = inbound.label

@@ -64,6 +64,8 @@ def desk(make_bench):
         ([("a", "b"), ("c", "b")], {"a": "b", "c": "b"}),
         ([("a", "z"), ("z", "b")], {}),
         ([("a", "z"), ("z", "a")], {"a": "z"}),
+        ([("a", "z"), ("b", "a"), ("z", "b")], {"a": "b", "b": "a"}),
+        ([("a", "c"), ("b", "a")], {"a": "c", "b": "a"}),
     ],
 )
 def test_what_was_in_flight_is_no_error_and_no_drift(desk, orders, names):
