@@ -67,12 +67,14 @@ class Coverage(msgspec.Struct, array_like=True):
             spans[-1].has_batch = True
 
     def _drop_oldest(self) -> None:
-        rest = _sum(self.spans[1:])
-        # Withdrawals can leave spans without a label, so their number needs a limit of its own.
-        while min(rest.predictions, rest.labelled) >= LEAST or len(self.spans) > 2 * LEAST:
-            del self.spans[0]
-            rest.predictions -= self.spans[0].predictions
-            rest.labelled -= self.spans[0].labelled
+        """A long run without labels stays until as many predictions have followed: its labels may come slowly."""
+        spans, rest = self.spans, _sum(self.spans[1:])
+        while rest.labelled >= LEAST and rest.predictions >= max(LEAST, spans[0].predictions):
+            del spans[0]
+            rest.predictions -= spans[0].predictions
+            rest.labelled -= spans[0].labelled
+        if len(spans) > LEAST:
+            spans[1:3] = [_sum(spans[1:3])]
 
 
 def _sum(spans: list[Span]) -> Span:

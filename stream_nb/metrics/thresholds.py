@@ -5,7 +5,6 @@ is p itself. With any number, giving the class the cost (1 - threshold) / thresh
 """
 
 from collections.abc import Iterable, Mapping
-from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -49,22 +48,16 @@ class Thresholds:
         return label in self._numbers
 
     def levels(self, probabilities: Mapping[str, float]) -> Levels:
-        if not probabilities:
-            return {}
-        ranked = sorted(probabilities.items(), key=itemgetter(1), reverse=True)
-        (first, top), (second, next_best) = [*ranked, ("", 0.0)][:2]
+        top = max(probabilities.values(), default=0.0)
+        # The others pass no threshold, and are too weak to keep the first from passing any.
+        close = {label: p for label, p in probabilities.items() if p * COSTS[0] >= top > 0}
+        if len(close) < 2:
+            passed = dict.fromkeys(close, len(COSTS))
+        else:
+            first, second, *_ = sorted(close, key=close.__getitem__, reverse=True)
+            passed = {label: _level(close, label, second if label == first else first) for label in close}
         levels = {}
-        for label, p in ranked:
-            rival, to_beat = (second, next_best) if label == first else (first, top)
-            level = 0
-            while level < len(COSTS) and p * COSTS[level] > to_beat:
-                level += 1
-            if (
-                level < len(COSTS) and p * COSTS[level] == to_beat > 0
-            ):  # A tie goes to the class listed first.
-                level += next(name for name in probabilities if name in (label, rival)) == label
-            if not p or p * COSTS[0] < to_beat:
-                break
+        for label, level in passed.items():
             if level and (number := self._number(label)) is not None:
                 levels[number] = level
         return levels
@@ -119,6 +112,17 @@ class Thresholds:
             self._numbers[label] = len(self._counts)
             self._counts.append(_Counts(label))
         return self._numbers.get(label)
+
+
+def _level(probabilities: dict[str, float], label: str, rival: str) -> int:
+    """At how many of the costs a `Decision` prefers the label to its rival. A tie goes to the one listed first."""
+    own, other = probabilities[label], probabilities[rival]
+    for level, cost in enumerate(COSTS):
+        if own * cost < other:
+            return level
+        if own * cost == other:
+            return level + (next(name for name in probabilities if name in (label, rival)) == label)
+    return len(COSTS)
 
 
 def default_positive(sizes: Mapping[str, int]) -> str | None:

@@ -78,7 +78,7 @@ def predict(quality, count):
         quality.tallied(Tally({"c0": 100}), 1.0)
 
 
-@pytest.mark.parametrize(("batch", "meanwhile"), [(1000, 0), (1000, 100), (4000, 100)])
+@pytest.mark.parametrize(("batch", "meanwhile"), [(1000, 0), (1000, 100), (4000, 100), (4000, 1000)])
 def test_a_batch_of_late_labels_is_set_against_the_predictions_that_it_is_about(batch, meanwhile):
     quality = Quality()
     for _ in range(4):
