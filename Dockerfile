@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY stream_nb stream_nb
 RUN python -m venv /opt/stream-nb \
-    && /opt/stream-nb/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/stream-nb/bin/pip install --no-cache-dir --constraint constraints.txt ".[registry]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home --home-dir /data stream-nb
