@@ -3,18 +3,21 @@
 import json
 import os
 import re
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from stream_nb.errors import SettingsError
+from stream_nb.text import utc
 
 COLLECTIONS = (list, tuple, set, frozenset)
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_557_600}
+_STARTS = ("now", "earliest")
 _YES = ("1", "true", "t", "yes", "y", "on")
 _NO = ("0", "false", "f", "no", "n", "off", "")
 
@@ -79,6 +82,37 @@ def _seconds(value: Any) -> float:
     if not found or found[2] not in _SECONDS:
         raise SettingsError(f"{text!r} is not a duration such as 500ms, 30s, 5m, 12h, 7d, 2w or 1y")
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def _moment(value: Any) -> float:
+    """Unix seconds, from a time in ISO 8601 or from how long ago it was. A time without a zone is in UTC.
+
+    >>> _moment("1970-01-02"), _moment("1970-01-02 01:00 +01:00"), _moment("1970-01-02 00:00 UTC")
+    (86400.0, 86400.0, 86400.0)
+    """
+    text = f"{value.total_seconds():f}s" if isinstance(value, timedelta) else one_text(value).strip()
+    ago = text.removesuffix("ago").strip()
+    if ago[-1:].isalpha():  # A bare number may be meant as a date, such as 20250301.
+        with suppress(SettingsError):
+            return max(0.0, time.time() - _seconds(ago))
+    if not re.fullmatch(r"\d{9,}(\.\d*)?", text):  # A Unix time could be misread as a date and an hour.
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "", text.upper()))
+            return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    raise SettingsError(f"{text!r} is no duration such as 2h, and no time such as 2025-03-01T09:30:00Z")
+
+
+def _start(value: Any) -> str | float:
+    word = one_text(value).strip().lower()
+    if word in _STARTS:
+        return word
+    try:
+        moment = _moment(value)
+    except SettingsError as error:
+        raise SettingsError(f"it takes now, earliest or a time; {error}") from None
+    if moment > time.time():
+        raise SettingsError(f"{utc(moment)} is in the future; it is now {utc(time.time())}")
+    return moment
 
 
 def _file(value: Any) -> Path:
@@ -162,6 +196,8 @@ COMMA_LIST = Kind("A,B,...", _comma_list)
 FLAG = Kind("", _flag)
 NUMBER = Kind("FLOAT", _number)
 DURATION = Kind("DURATION", _seconds)
+MOMENT = Kind("WHEN", _moment)
+START = Kind("[now|earliest|TIME]", _start, choices=_STARTS)
 READABLE_FILE = Kind("FILE", _readable_file)
 FILE_OR_MAPPING = Kind("FILE", _file_or_mapping)
 DIRECTORY = Kind("DIRECTORY", _directory)
