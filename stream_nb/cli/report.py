@@ -11,7 +11,7 @@ MAX_NAME = 24
 
 
 def report_text(report: dict[str, Any]) -> str:
-    lines = [*_aligned(list(_figures(report)), right=False), "", *_aligned(_classes(report))]
+    lines = [*aligned(list(_figures(report)), right=False), "", *aligned(_classes(report))]
     if report["thresholds"]:
         lines += ["", *_thresholds(report)]
     return "\n".join(lines)
@@ -25,7 +25,7 @@ def _figures(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, f"{report[key]:,}"
     if report["learned"] != report["messages"]:
         yield "Labels learned", f"{report['learned']:,}"
-    yield "Errors", f"{report['errors']:,} (accuracy {_percent(report['accuracy'])})"
+    yield "Errors", f"{report['errors']:,} (accuracy {percent(report['accuracy'])})"
     yield "Unsure", f"{report['unsure']:,}, with {report['errors'] - report['sure_errors']:,} of the errors"
     roc = report["roc_error_percent"]
     yield (
@@ -37,7 +37,7 @@ def _figures(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for lost, missed in report["missed_percent"].items():
         yield (
             f"{_name(report['positive'])} missed at {lost} % of {lost_class} lost",
-            _percent(missed and missed / 100),
+            percent(missed and missed / 100),
         )
     yield "Log loss", f"{report['log_loss']:.4f}"
     yield "Messages per CPU second", f"{report['messages_per_cpu_second']:,.0f}"
@@ -56,7 +56,7 @@ def _classes(report: dict[str, Any]) -> list[Sequence[str]]:
         else:
             cells = [f"{counts.get(label, 0):,}" for label in confusion]
         rows.append(
-            [_name(true), *cells, _percent(report["precision"][true]), _percent(report["recall"][true])]
+            [_name(true), *cells, percent(report["precision"][true]), percent(report["recall"][true])]
         )
     return rows
 
@@ -66,16 +66,16 @@ def _thresholds(report: dict[str, Any]) -> Iterator[str]:
     positive, thresholds = report["positive"], report["thresholds"]
     rows = [["Threshold", f"as {_name(positive)}", "precision", "recall"]]
     for row in thresholds:
-        shares = _percent(row["precision"]), _percent(row["recall"])
+        shares = percent(row["precision"]), percent(row["recall"])
         rows.append([f"{100 * row['threshold']:.3g} %", f"{row['given']:,}", *shares])
     options = ["--cost " + printable(shlex.quote(f"{positive}={row['cost']:g}")) for row in thresholds]
-    for line, option in zip(_aligned(rows), ["picked by", *options], strict=True):
+    for line, option in zip(aligned(rows), ["picked by", *options], strict=True):
         yield f"{line}  {option}"
     if len(report["confusion"]) > 2:
         yield f"A threshold is on {_name(positive)} against the likeliest other class."
 
 
-def _aligned(rows: Sequence[Sequence[str]], right: bool = True) -> Iterator[str]:
+def aligned(rows: Sequence[Sequence[str]], right: bool = True) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for first, *rest in rows:
         cells = (cell.rjust(width * right) for cell, width in zip(rest, widths[1:], strict=True))
@@ -86,5 +86,5 @@ def _name(label: str) -> str:
     return printable(label if len(label) <= MAX_NAME else label[: MAX_NAME - 3] + "...")
 
 
-def _percent(part: float | None) -> str:
+def percent(part: float | None) -> str:
     return "-" if part is None else f"{100 * part:.2f} %"

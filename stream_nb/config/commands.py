@@ -15,6 +15,7 @@ COMMANDS = {
     "monitor": "Watch the stage in a terminal or a browser.",
     "find": "Search the stage's predictions by subject, sender, user, id, verdict or time.",
     "status": "Check the stage's health.",
+    "compare": "Compare two stages on the messages that both have scored.",
     "repair": "Finish the transactions that Kafka left hanging.",
     "user": "Show, undo or forget what users have taught.",
     "rule": "Fix the verdict for a sender or a domain.",
