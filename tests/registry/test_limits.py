@@ -86,6 +86,18 @@ def test_deep_protobuf_is_refused(holding):
                 registry.to_json(START + b"\0" + body)
 
 
+@pytest.mark.parametrize(
+    "schema",
+    [
+        PROTO + "package google.protobuf; message Timestamp { string text = 1; }",
+        'syntax = "proto2"; message M { optional group G = 1 {} }',
+    ],
+)
+def test_a_protobuf_message_that_cannot_be_read_is_refused(holding, schema):
+    with pytest.raises(InputError, match="the Protobuf message cannot be used"):
+        holding(schema, "PROTOBUF").to_json(START + b"\0")
+
+
 def test_a_proto_file_cannot_import_a_local_file(holding, tmp_path, monkeypatch):
     (tmp_path / "local.proto").write_text(PROTO + "message Local {}")
     monkeypatch.chdir(tmp_path)

@@ -62,7 +62,7 @@ class AvroReader:
             raise
         except UnicodeDecodeError:
             raise InputError("the Avro record has a string that is not UTF-8", "bad-record") from None
-        except (EOFError, IndexError, ValueError, TypeError, OverflowError):
+        except (EOFError, LookupError, ValueError, TypeError, OverflowError):
             raise InputError(
                 "the Avro record is cut short, or does not fit its schema", "bad-record"
             ) from None

@@ -38,12 +38,20 @@ class ProtobufCodec:
 
     def to_json(self, body: bytes) -> bytes:
         indexes, start = _read_indexes(body)
-        value = self._reader(indexes).read(body[start:])
+        try:
+            value = self._reader(indexes).read(body[start:])
+            text = encode_json(value)
+        except InputError:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
+            # Such as a file that gives one of Google's names to a message with other fields.
+            cause = str(error)[:300]
+            raise InputError(f"the Protobuf message cannot be used: {cause}", "bad-record") from None
         if not isinstance(value, dict):
             raise InputError(
                 "the Protobuf message stands for a single value, so it has no fields", "bad-record"
             )
-        return encode_json(value)
+        return text
 
     def enricher(self, body: bytes) -> "ProtobufEnricher":
         return self._enricher(_read_indexes(body)[0])
@@ -61,10 +69,7 @@ class ProtobufCodec:
 
     def _new_reader(self, indexes: Indexes) -> ProtobufReader:
         full_name, _ = _find(self._file, indexes)
-        try:
-            return ProtobufReader(GetMessageClass(self._pool.FindMessageTypeByName(full_name)))
-        except ValueError as error:
-            raise InputError(f"the message {full_name} cannot be used: {error}", "bad-record") from None
+        return ProtobufReader(GetMessageClass(self._pool.FindMessageTypeByName(full_name)))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """How typed values are spelled in JSON, alike for every format."""
 
 import base64
+import struct
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -8,7 +9,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from stream_nb.errors import InputError
 
@@ -20,6 +20,7 @@ _MAX_DECIMAL_BYTES = 416  # which those digits take
 
 _EPOCH = datetime(1970, 1, 1)
 _SECONDS_A_DAY = 86_400
+_FLOAT = struct.Struct("f")
 
 encode_json = msgspec.json.Encoder(decimal_format="number").encode
 """It writes NaN and the infinities as null."""
@@ -91,7 +92,11 @@ def single_precision(number: float) -> float:
     >>> single_precision(0.10000000149011612)
     0.1
     """
-    return float(str(np.float32(number)))
+    for digits in (6, 7, 8, 9):
+        short = float(f"{number:.{digits}g}")
+        if _FLOAT.pack(short) == _FLOAT.pack(number):
+            return short
+    return number
 
 
 CONNECT_TIMES: dict[str, Convert] = {
