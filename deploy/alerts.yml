@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: No worker is running, so nothing is being classified.
 
+      - alert: StreamNBWorkerLost
+        expr: stream_nb_lasting_alerts{alert="worker-lost"} > 0 and ignoring(alert, state) stream_nb_workers{state="running"} > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker fell silent without being stopped, and none has replaced it. `stream-nb status` names it.
+
       - alert: StreamNBUnhealthy
         expr: stream_nb_problems > 0 and ignoring(state) stream_nb_workers{state="running"} > 0
         for: 2m
@@ -49,10 +56,11 @@ groups:
         expr: >
           sum without (reason) (rate(stream_nb_dead_letters_total[15m]))
           > 0.01 * rate(stream_nb_predictions_total[15m])
+          or sum without (alert) (stream_nb_lasting_alerts{alert="dead-letters"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: There is more than one dead letter for each 100 predictions. Their headers give the reason.
+          summary: There is more than one dead letter for each 100 predictions. The monitor's page, and their headers, give the reasons.
 
       - alert: StreamNBLabelsNotLearned
         expr: >

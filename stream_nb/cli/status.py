@@ -13,6 +13,7 @@ from stream_nb.text import duration, printable
 if TYPE_CHECKING:
     from stream_nb.kafka.client.connection import Connection
     from stream_nb.kafka.topics import Topics
+    from stream_nb.monitor.alerts import Alert
     from stream_nb.monitor.status import Status
 
 
@@ -39,9 +40,8 @@ def _lines(status: "Status") -> Iterator[str]:
     for worker in status.workers:
         state = worker.state + (", leader" if worker.leader and worker.state == "running" else "")
         version, checksum = (worker.model.version, worker.model.checksum) if worker.model else (None, None)
-        yield row(
-            worker.worker, state, str(version), str(checksum)[:16], f"{worker.rate:,.0f}", _ago(worker.time)
-        )
+        rate = f"{worker.rate:,.0f}" if worker.state in ("running", "restoring") else "-"
+        yield row(worker.worker, state, str(version), str(checksum)[:16], rate, _ago(worker.time))
     yield "Lag:                " + (
         ", ".join(f"{role} {lag:,}" for role, lag in status.lag.items()) or "not known"
     )
@@ -49,7 +49,9 @@ def _lines(status: "Status") -> Iterator[str]:
     yield f"Last label learned: {_ago(status.last_learned)}"
     yield f"Last snapshot:      {_ago(status.last_snapshot)}"
     yield from (f"Warning: {warning}" for warning in status.warnings)
-    yield from (f"Alert, {_ago(alert.time)}: {alert.message}" for alert in status.alerts)
+    for alert in status.alerts:
+        yield f"Alert, {_period(alert)}: {alert.message}"
+        yield from (f"  {command}" for command in alert.commands)
     if status.held_users:
         yield (
             f"Held altogether: {', '.join(status.held_users)}. Their labels hold only for their own mail."
@@ -57,8 +59,16 @@ def _lines(status: "Status") -> Iterator[str]:
         )
     yield from (f"Problem: {problem}" for problem in status.problems)
     if status.healthy:
-        alarming = status.alerts or status.held_users
+        alarming = status.held_users or any(alert.alarms for alert in status.alerts)
         yield "The stage runs, but see the alerts above." if alarming else "All is well."
+
+
+def _period(alert: "Alert") -> str:
+    if alert.event:
+        return _ago(alert.time)
+    if alert.ended is None:
+        return f"since {_ago(alert.time)}"
+    return f"over, from {_ago(alert.time)} until {_ago(alert.ended)}"
 
 
 def _ago(when: float | None) -> str:

@@ -22,6 +22,7 @@ class LocalLink(Link):
         self, topics: TopicNames, settings: Settings, directory: Path, options: ScoreOptions | None = None
     ) -> None:
         super().__init__(Board(topics))
+        self.board.take_lag({})  # Nothing waits: a record is scored as it is sent.
         self._topics = topics
         self._options = options or ScoreOptions()
         self.access = LocalAccess(topics, settings, directory, self._options, self._show)

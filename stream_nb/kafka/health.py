@@ -1,6 +1,7 @@
 """What Kafka itself says about a stage: how far behind its group is, and what blocks its topics."""
 
 import time
+from contextlib import closing
 from dataclasses import dataclass, field
 
 from stream_nb.kafka.client.admin import administer
@@ -14,10 +15,12 @@ from stream_nb.kafka.hanging import (
     stage_partitions,
     still_open,
 )
+from stream_nb.kafka.lag import LagMeter
 from stream_nb.kafka.topics import Topics, require_topics
 from stream_nb.records.wire import Partition
 
 HANGING_SECONDS = 30  # Kafka aborts a dead worker's transaction within 20 s
+COUNTING_SECONDS = 3
 WATCH_PAUSE_SECONDS = 0.2
 # The highest `metadata.version` that Kafka 4.3 and 4.4 support. A client is told no more of a broker's release.
 LEVELS_LOSING_MARKERS = range(30, 34)
@@ -28,35 +31,21 @@ _REMEDY = "Stop the workers and run `stream-nb repair`."
 @dataclass
 class Health:
     lag: dict[str, int]
-    """Offsets that the group has yet to commit, for `in`, `labels` and `events`."""
+    """Records that the group has yet to commit, for `in`, `labels` and `events`."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """Risks, and what could not be checked. The stage may be well all the same."""
 
 
 def check(connection: Connection, topics: Topics) -> Health:
-    roles = {topics.input: "in", topics.labels: "labels", topics.events: "events"}
-    counts = require_topics(connection, *topics.all)
-    partitions = [Partition(topic, index) for topic, count in counts.items() for index in range(count)]
-    lag = dict.fromkeys(roles.values(), 0)
-    with administer(connection, "check the stage") as admin:
+    require_topics(connection, *topics.all)
+    meter = LagMeter(connection, topics, COUNTING_SECONDS)
+    with administer(connection, "check the stage") as admin, closing(meter):
         inspector = Inspector(admin)
-        committed = admin.committed(topics.group) if _has_had_a_group(inspector, topics) else {}
-        for partition, span in admin.spans([each for each in partitions if each.topic in roles]).items():
-            done = max(span.start, committed.get(partition, 0))
-            lag[roles[partition.topic]] += max(0, span.stop - done)
-        health = Health(lag)
+        health = Health(meter.measure(admin))
         _check_release(inspector, health)
         _check_transactions(inspector, topics, health)
     return health
-
-
-def _has_had_a_group(inspector: Inspector, topics: Topics) -> bool:
-    """Until a cluster has, it has no coordinator to ask for a group's offsets."""
-    try:
-        return bool(group_partitions(inspector, topics))
-    except Refused:
-        return True
 
 
 def _check_release(inspector: Inspector, health: Health) -> None:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.client.consumer import Consumer
@@ -12,6 +13,7 @@ from stream_nb.records.wire import Incoming, Location, Partition
 LEAST_PER_PARTITION = 40
 ROUND_SECONDS = 5.0
 LOOKUP_SECONDS = 0.5
+LATEST_SECONDS = 2.0
 # Kafka sends a record whole, and the client takes four times its size to read it. A larger one is not read.
 MAX_LOOKUP_BYTES = 4 << 20
 
@@ -44,14 +46,7 @@ class Lookup:
     def __init__(self, connection: Connection, topic: str) -> None:
         require_topics(connection, topic)
         self._connection, self._topic = connection, topic
-        self._consumer = Consumer(
-            connection,
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=10,
-            fetch_max_bytes=MAX_LOOKUP_BYTES // 4,
-            max_partition_fetch_bytes=MAX_LOOKUP_BYTES // 32,
-            receive_message_max_bytes=MAX_LOOKUP_BYTES,
-        )
+        self._consumer = light_consumer(connection)
 
     def find(self, sources: Iterable[Location]) -> Iterator[Incoming]:
         """The records that could be read quickly. One that has expired, or is very large, is left out."""
@@ -74,3 +69,29 @@ class Lookup:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+def light_consumer(connection: Connection) -> Consumer:
+    """It fetches little at a time, and gets no further at a very large record."""
+    return Consumer(
+        connection,
+        auto_offset_reset="earliest",
+        fetch_max_wait_ms=10,
+        fetch_max_bytes=MAX_LOOKUP_BYTES // 4,
+        max_partition_fetch_bytes=MAX_LOOKUP_BYTES // 32,
+        receive_message_max_bytes=MAX_LOOKUP_BYTES,
+    )
+
+
+def latest_records(connection: Connection, topic: str, offsets: int) -> Iterator[Incoming]:
+    """Those among each partition's last `offsets` that could be read quickly, without their values."""
+    partitions = [Partition(topic, index) for index in range(require_topics(connection, topic)[topic])]
+    with connection.explained(f"read {topic}"), closing(light_consumer(connection)) as consumer:
+        consumer.assign(partitions)
+        starts, ends = consumer.starts(partitions), consumer.ends(partitions)
+        for partition, end in ends.items():
+            consumer.seek(partition, max(starts[partition], end - offsets))
+        deadline = time.monotonic() + LATEST_SECONDS
+        while any(consumer.position(p) < end for p, end in ends.items()) and time.monotonic() < deadline:
+            for batch in consumer.poll(0.05).values():
+                yield from (record._replace(value=None) for record in batch)

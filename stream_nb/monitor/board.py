@@ -3,35 +3,25 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterable
 
 import msgspec
 
 from stream_nb.monitor import workers
+from stream_nb.monitor.alerts import Alert, Episode, notices
+from stream_nb.monitor.charts import POINT_SECONDS, Charts, Point
 from stream_nb.monitor.rows import GivenLabels, Row, newest
-from stream_nb.records.metrics import AlertRecord, MetricsRecord, QualityRecord, WorkerRecord, decode_metrics
+from stream_nb.monitor.watch import Watch
+from stream_nb.records.metrics import QualityRecord, WorkerRecord
 from stream_nb.records.outputs import PredictionRecord, ResultRecord, decode_record
 from stream_nb.records.wire import Incoming, TopicNames
+from stream_nb.text import duration
 
-# One point for each round of the workers' reports, and ten minutes of them.
-POINT_SECONDS = 2
-POINTS = 300
-CHARTED_CLASSES = 5
-# The error rate of fewer labels is noise, and would set the chart's scale for ten minutes.
-CHARTED_LABELS = 10
-SHOWN_ALERTS = 20
+# The topics are read every second. This long without a reading, the figures are old; and then that is a problem.
+OLD_SECONDS = 12
+UNREAD_SECONDS = 30
 # How long after the last look the subjects are still looked up.
 WATCHED_SECONDS = 10
-
-
-class Point(msgspec.Struct):
-    time: float
-    load: workers.Load
-    recent_error: float | None
-    overall_error: float | None
-    shares: dict[str, float]
-    unsure: float | None
 
 
 class View(msgspec.Struct):
@@ -40,35 +30,58 @@ class View(msgspec.Struct):
     name: str
     now: float
     connected: bool
+    old_since: float | None
+    """Set while the topics cannot be read. All else is then as it was at this time, and the load is unknown."""
     problems: list[str]
+    notices: list[Alert]
+    """The alerts to show beside the problems."""
+    warnings: list[str]
+    """What an administrator should know, though it is no fault."""
     load: workers.Load
+    lag: dict[str, int] | None
     workers: list[WorkerRecord]
     quality: QualityRecord
-    alerts: list[AlertRecord]
-    """Newest first."""
+    quality_is_old: bool
+    alerts: list[Alert]
+    """Those that last, and then the others; newest first."""
     last_alerts: dict[str, float]
     """When each kind of alert was last raised."""
     history: list[Point]
     recent: list[Row]
     unsure: list[Row]
 
+    def health(self) -> dict[str, object]:
+        """For the health route. A stage with warnings still does its work."""
+        lasting = [" ".join([each.message, *each.commands]) for each in self.notices if each.ended is None]
+        warnings = lasting + self.warnings
+        return {
+            "healthy": not self.problems,
+            "problems": self.problems,
+            "warnings": warnings,
+            "lag": self.lag,
+        }
+
 
 class Board:
     """One thread calls `take`; any thread may call the rest."""
 
     def __init__(
-        self, topics: TopicNames, clock: Callable[[], float] = time.time, labels_trail: bool = False
+        self,
+        topics: TopicNames,
+        clock: Callable[[], float] = time.time,
+        labels_trail: bool = False,
+        bootstrap_servers: str | None = None,
     ) -> None:
         """`labels_trail` says that a label's result may come a round after its prediction."""
-        self.trouble: str | None = None
-        """Why the topics cannot be read at present."""
+        self.watch = Watch(topics, bootstrap_servers)
+        """For the thread that calls `take`."""
         self._topics, self._clock = topics, clock
         self._lock = threading.Lock()
-        self._workers = workers.Workers()
-        self._quality = QualityRecord(v=msgspec.UNSET)
-        self._alerts: deque[AlertRecord] = deque(maxlen=SHOWN_ALERTS)
-        self._last_alerts: dict[str, float] = {}
-        self._history: deque[Point] = deque(maxlen=POINTS)
+        self._trouble: str | None = None
+        self._read_at = clock()
+        self._lag: dict[str, int] | None = None
+        self._why_no_lag: str | None = None
+        self._charts = Charts()
         self._given = GivenLabels()
         self._labels_trail = labels_trail
         self._held: list[Row] = []
@@ -76,11 +89,31 @@ class Board:
         self._unsure: list[Row] = []
         self._watched_at = clock()
 
+    @property
+    def trouble(self) -> str | None:
+        """Why the topics cannot be read at present."""
+        return self._trouble
+
+    @trouble.setter
+    def trouble(self, cause: str | None) -> None:
+        with self._lock:
+            self._trouble, self._lag = cause, None if cause else self._lag
+            outage = (
+                [Episode("kafka-away", self._read_at, cause, "Kafka could not be read.")] if cause else []
+            )
+            self.watch.log.follow("outage", outage, self._clock())
+
+    def take_lag(self, lag: dict[str, int] | None, why_not: str | None = None) -> None:
+        with self._lock:
+            self._lag, self._why_no_lag = lag, why_not
+
     def take(self, batch: Iterable[Incoming], describe: Callable[[list[Row]], None] | None = None) -> None:
         """Fold in some records. `describe` gives rows their subjects, before anybody sees them."""
+        began = self._clock()
         rows: list[Row] = []
         for record in batch:
             self._take(record, rows)
+        self._review(began)
         if self._labels_trail:
             rows = self._hold_back(rows)
         recent = newest([*rows, *self._recent])
@@ -110,65 +143,59 @@ class Board:
         elif record.topic == self._topics.label_results:
             if result := decode_record(record.value, ResultRecord):
                 self.take_result(result)
-        elif record.topic == self._topics.metrics and (report := decode_metrics(record.value)):
-            report.v = msgspec.UNSET  # The page's routes give records without it.
+        elif record.topic == self._topics.metrics:
             with self._lock:
-                self._take_metrics(report, record.timestamp / 1000)
+                when = self.watch.take(record)
+                # What came while the monitor was not looking is charted at its own time, and without a lag.
+                if when is not None and self._clock() - when > 2 * POINT_SECONDS:
+                    self._chart(when, workers.load(self.watch.workers.reporting(when), lag=None))
 
     def take_result(self, result: ResultRecord) -> None:
         with self._lock:
             self._given.take(result)
 
-    def _take_metrics(self, record: MetricsRecord, stamped: float) -> None:
-        if isinstance(record, AlertRecord):
-            self._take_alert(record)
-            return
-        if isinstance(record, WorkerRecord):
-            self._workers.take(record, stamped)
-        else:
-            self._quality = record
-        self._chart(record.time)
+    def _review(self, now: float) -> None:
+        """Workers are judged as of the last reading, since their silence may be the monitor's own."""
+        with self._lock:
+            if self._trouble or now - self._read_at > OLD_SECONDS:
+                self.watch.workers.excuse(self._read_at, now)
+            self._read_at = now
+            self.watch.review(now)
+            self._chart(now, workers.load(self.watch.workers.at(now), self._lag))
 
-    def _take_alert(self, alert: AlertRecord) -> None:
-        if alert not in self._alerts:  # It is read again after a reconnection.
-            self._alerts.appendleft(alert)
-        if alert.alert in self._last_alerts or len(self._last_alerts) < SHOWN_ALERTS:
-            self._last_alerts[alert.alert] = max(alert.time, self._last_alerts.get(alert.alert, 0.0))
-
-    def _chart(self, when: float) -> None:
-        history, quality = self._history, self._quality
-        if history and when // POINT_SECONDS < history[-1].time // POINT_SECONDS:
-            return
-        if history and when // POINT_SECONDS == history[-1].time // POINT_SECONDS:
-            history.pop()
-        largest = sorted(quality.predicted, key=quality.predicted.__getitem__, reverse=True)
-        shares = {label: quality.recent.class_shares.get(label) or 0.0 for label in largest[:CHARTED_CLASSES]}
-        load = workers.load(self._workers.at(when))
-        recent = quality.recent
-        errors = (
-            (recent.error_rate, quality.error_rate) if quality.labelled >= CHARTED_LABELS else (None, None)
-        )
-        history.append(Point(when, load, *errors, shares, recent.unsure_share))
+    def _chart(self, when: float, load: workers.Load) -> None:
+        self._charts.add(when, load, self.watch.quality if self.watch.quality_is_current(when) else None)
 
     def view(self, watching: bool = False) -> View:
         """`watching` says that a person reads the rows, so that their subjects are worth looking up."""
-        now, trouble = self._clock(), self.trouble
+        now, watch = self._clock(), self.watch
         if watching:
             self._watched_at = now
         with self._lock:
             self._given.mark(self._recent + self._unsure)
-            present = self._workers.at(now)
+            trouble, unread = self._trouble, now - self._read_at
+            if trouble is None and unread > UNREAD_SECONDS:
+                trouble = f"Kafka has not answered for {duration(unread)}."
+            old = trouble is not None or unread > OLD_SECONDS
+            present, alerts = watch.workers.at(self._read_at), watch.log.alerts()
+            problems = [trouble] if trouble else workers.problems(present)
+            no_lag = [f"The lag is not known: {self._why_no_lag}"] if self._why_no_lag else []
             return View(
                 name=self._topics.name,
                 now=now,
                 connected=trouble is None,
-                problems=[trouble] if trouble else workers.problems(present),
-                load=workers.load(present),
+                old_since=self._read_at if old else None,
+                problems=problems,
+                notices=notices(alerts, problems, now),
+                warnings=[] if old else no_lag + workers.warnings(present),
+                load=workers.Load() if old else workers.load(present, self._lag),
+                lag=None if old else self._lag,
                 workers=present,
-                quality=self._quality,
-                alerts=list(self._alerts),
-                last_alerts=dict(self._last_alerts),
-                history=[point for point in self._history if now - point.time < POINTS * POINT_SECONDS],
+                quality=watch.quality,
+                quality_is_old=old or not watch.quality_is_current(self._read_at),
+                alerts=alerts,
+                last_alerts=dict(watch.last_alerts),
+                history=self._charts.at(now),
                 recent=self._recent,
                 unsure=self._unsure,
             )

@@ -11,7 +11,9 @@ from stream_nb.kafka.sampling import Lookup, Sampler
 from stream_nb.kafka.topics import Topics
 from stream_nb.monitor import messages
 from stream_nb.monitor.board import Board
+from stream_nb.monitor.gauge import LagGauge
 from stream_nb.monitor.link import Link
+from stream_nb.monitor.probe import Probe
 from stream_nb.monitor.rows import Row
 from stream_nb.records.layout import STANDARD, Layout
 from stream_nb.records.registry.registry import Registry
@@ -30,8 +32,9 @@ log = logging.getLogger(__name__)
 
 class KafkaLink(Link):
     def __init__(self, connection: Connection, topics: Topics, registry: Registry | None = None) -> None:
-        super().__init__(Board(topics, labels_trail=True))
+        super().__init__(Board(topics, labels_trail=True, bootstrap_servers=connection.bootstrap_servers))
         self._connection, self._topics = connection, topics
+        self._gauge, self._probe = LagGauge(connection, topics), Probe(connection, topics)
         self._registry = registry
         self._sampler: Sampler | None = None
         self._lookup: Lookup | None = None
@@ -45,8 +48,10 @@ class KafkaLink(Link):
             self._sampler = Sampler(self._connection, {topics.metrics: METRICS_OFFSETS, **budgets})
         try:
             self.board.take(self._sampler.round(), self._describe)
+            self._gauge.update(self.board)
+            self._probe.explain(self.board.watch)
         except Exception:
-            close_quietly(self._sampler, self._lookup)
+            close_quietly(self._sampler, self._lookup, self._gauge)
             self._sampler = self._lookup = None
             raise
 
@@ -78,4 +83,4 @@ class KafkaLink(Link):
             self._lookup, self._lookup_paused_until = None, time.monotonic() + LOOKUP_PAUSE_SECONDS
 
     def _close(self) -> None:
-        close_quietly(self._sampler, self._lookup)
+        close_quietly(self._sampler, self._lookup, self._gauge)

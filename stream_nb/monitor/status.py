@@ -1,7 +1,6 @@
 """A stage's health at one moment, from its metrics topic and from Kafka itself."""
 
 import time
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -13,11 +12,12 @@ from stream_nb.kafka.snapshots import Snapshots
 from stream_nb.kafka.tail import Tail
 from stream_nb.kafka.topics import Topics, missing_topics
 from stream_nb.monitor import workers
-from stream_nb.records.metrics import AlertRecord, QualityRecord, WorkerRecord, decode_metrics
+from stream_nb.monitor.alerts import Alert
+from stream_nb.monitor.probe import Probe
+from stream_nb.monitor.watch import Watch
+from stream_nb.records.metrics import QualityRecord, WorkerRecord
 
 _RECORDS_READ = 1000  # several rounds of reports, even from a hundred workers
-_ALERT_SECONDS = 600  # an alert is shown for this long
-_ALERTS_SHOWN = 10
 
 
 class Status(msgspec.Struct):
@@ -30,16 +30,9 @@ class Status(msgspec.Struct):
     last_learned: float | None
     warnings: list[str]
     """Risks, and what could not be checked. They do not make the stage unhealthy."""
-    alerts: list[AlertRecord]
-    """Those of the last minutes, oldest first. What they tell of may be over."""
+    alerts: list[Alert]
+    """Those that last, and those of the last minutes; oldest first."""
     held_users: list[str]
-
-
-@dataclass
-class _Reports:
-    present: list[WorkerRecord] = field(default_factory=list)
-    quality: QualityRecord = field(default_factory=QualityRecord)
-    alerts: list[AlertRecord] = field(default_factory=list)
 
 
 def read_status(connection: Connection, topics: Topics) -> Status:
@@ -47,56 +40,50 @@ def read_status(connection: Connection, topics: Topics) -> Status:
     missing = [name for name in topics.all if name not in existing]
     if not existing.keys() - topics.renamed:
         raise missing_topics(connection, missing)
-    reports = _read_reports(connection, topics) if topics.metrics in existing else _Reports()
+    watch = _read_reports(connection, topics) if topics.metrics in existing else Watch(topics)
+    now, quality = time.time(), watch.quality
     if missing:
         kafka = health.Health({}, [_about_missing(name, topics) for name in missing])
     else:
         kafka = health.check(connection, topics)
-        kafka.problems += _snapshot_problems(connection, topics, reports.quality)
-    problems, quality = kafka.problems + workers.problems(reports.present), reports.quality
-    if (
-        workers.alive(reports.present)
-        and not problems
-        and time.time() - quality.time > workers.SILENT_SECONDS
-    ):
+        kafka.problems += _snapshot_problems(connection, topics, quality)
+        Probe(connection, topics).explain(watch)
+    watch.review(now)
+    present = watch.workers.at(now)
+    problems = kafka.problems + workers.problems(present)
+    if workers.alive(present) and not problems and not watch.quality_is_current(now):
         problems.append("No worker leads, so labels get no answers. Look for errors in the workers' logs.")
+    alerts = [alert for alert in watch.log.alerts() if alert.is_recent(now)]
     return Status(
         not problems,
         problems,
-        reports.present,
+        present,
         kafka.lag,
         quality.predictions,
         quality.last_snapshot,
         quality.last_learned,
-        kafka.warnings + workers.warnings(reports.present),
-        reports.alerts[-_ALERTS_SHOWN:],
+        kafka.warnings + workers.warnings(present),
+        sorted(alerts, key=lambda alert: alert.time),
         quality.held_users,
     )
 
 
 def live_workers(connection: Connection, topics: Topics) -> dict[str, int]:
     """The newest edition that each knows. One that is in the group but has not reported counts as the oldest."""
-    present = _read_reports(connection, topics).present
+    present = _read_reports(connection, topics).workers.at(time.time())
     editions = {worker.worker: worker.edition for worker in present}
     with administer(connection, "look up the workers") as admin:
         ids = {*admin.members(topics.group), *(worker.worker for worker in workers.alive(present))}
     return {id: editions.get(id, 1) for id in sorted(ids)}
 
 
-def _read_reports(connection: Connection, topics: Topics) -> _Reports:
-    reports, latest = _Reports(), workers.Workers()
+def _read_reports(connection: Connection, topics: Topics) -> Watch:
+    watch = Watch(topics, connection.bootstrap_servers)
     with Tail(connection, [topics.metrics], _RECORDS_READ) as tail:
         while not tail.caught_up:
             for record in tail.poll(0.1):
-                report, stamped = decode_metrics(record.value), record.timestamp / 1000
-                if isinstance(report, WorkerRecord):
-                    latest.take(report, stamped)
-                elif isinstance(report, QualityRecord):
-                    reports.quality = report
-                elif report is not None and workers.age(report.time, stamped, time.time()) < _ALERT_SECONDS:
-                    reports.alerts.append(report)
-    reports.present = latest.at(time.time())
-    return reports
+                watch.take(record)
+    return watch
 
 
 def _about_missing(name: str, topics: Topics) -> str:

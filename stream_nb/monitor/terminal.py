@@ -1,5 +1,6 @@
 """The live view in a terminal, or a line at a time where stdout is a pipe or a file."""
 
+import re
 import time
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -10,8 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from stream_nb.monitor import panels, wording
-from stream_nb.monitor.board import POINT_SECONDS, POINTS, Board, View
-from stream_nb.records.metrics import AlertRecord
+from stream_nb.monitor.board import Board, View
+from stream_nb.monitor.charts import POINT_SECONDS
 from stream_nb.text import printable
 
 FRAME_SECONDS = 0.5
@@ -27,29 +28,34 @@ class Screen:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         view, width, height = self._view, options.max_width, options.size.height
-        top = Group(*self._heading(), "", panels.tiles(view), "", self._quality(width, height), "")
+        top = Group(*self._heading(width), "", panels.tiles(view), "", self._quality(width, height), "")
         bottom = Group("", *self._footing())
         used = len(console.render_lines(Group(top, bottom), options.update(height=None)))
         yield Group(top, panels.predictions(view.recent[: max(height - used - 1, 1)], width), bottom)
 
-    def _heading(self) -> list[RenderableType]:
+    def _heading(self, width: int) -> list[RenderableType]:
         view = self._view
-        alerts = [alert for alert in view.alerts if view.now - alert.time < POINTS * POINT_SECONDS]
-        state = ("● needs attention", "bold red") if view.problems else ("● healthy", "green")
         title = Text.assemble(
-            ("stream-nb ", "bold"), (view.name, "cyan"), "  ", state, ("  Ctrl-C ends", "dim")
+            ("stream-nb ", "bold"), (view.name, "cyan"), "  ", _state(view), ("  Ctrl-C ends", "dim")
         )
-        warnings = [Text(printable(problem), "red") for problem in view.problems]
-        warnings += [Text(_alert_line(alert), "yellow") for alert in alerts]
-        return [title, *(Text(printable(note)) for note in self._notes), *warnings[:SHOWN_WARNINGS]]
+        heading: list[RenderableType] = [title, *(Text(printable(note)) for note in self._notes)]
+        heading += [Text(printable(problem), "red") for problem in view.problems[:SHOWN_WARNINGS]]
+        for alert in view.notices[:SHOWN_WARNINGS]:
+            message, *commands = wording.alert_lines(alert)
+            heading += [Text(message, "yellow"), *(panels.command(line, width) for line in commands)]
+        if hidden := len(view.problems[SHOWN_WARNINGS:]) + len(view.notices[SHOWN_WARNINGS:]):
+            heading.append(Text(f"+{hidden} more: see `stream-nb status`", "yellow"))
+        if as_of := wording.as_of(view):
+            heading.append(Text(f"The figures are out of date: {as_of}.", "yellow"))
+        return heading
 
     def _quality(self, width: int, height: int) -> Table:
         bars = min(max(height // 6, 4), 8)
-        classes = min(max((width // 2 - 20) // 9, 2), bars - 2)
         grid = Table.grid(expand=True, padding=(0, 3))
         grid.add_column(ratio=1)
         grid.add_column()
-        grid.add_row(panels.ErrorChart(self._view, bars), panels.confusion(self._view.quality, classes))
+        classes = panels.classes(self._view.quality, width * 2 // 3, bars + 1)
+        grid.add_row(panels.ErrorChart(self._view, bars), classes)
         return grid
 
     def _footing(self) -> list[RenderableType]:
@@ -57,11 +63,20 @@ class Screen:
         totals = f"labels: {wording.counts(quality.outcomes)}; dead letters: {wording.counts(quality.dead_letters)}"
         if len(workers) > SHOWN_WORKERS:
             totals = f"+{len(workers) - SHOWN_WORKERS} workers; {totals}"
-        return [panels.workers(workers[:SHOWN_WORKERS]), panels.plain(totals, "dim")]
+        return [
+            panels.workers(workers[:SHOWN_WORKERS], self._view.old_since is None),
+            panels.plain(totals, "dim"),
+        ]
 
 
-def _alert_line(alert: AlertRecord) -> str:
-    return printable(f"{wording.clock(alert.time)} {alert.alert}: {alert.message}")
+def _state(view: View) -> tuple[str, str]:
+    if view.problems:
+        return "● needs attention", "bold red"
+    if view.old_since is not None:
+        return "● out of date", "yellow"
+    if any(alert.ended is None for alert in view.notices):
+        return "● warning", "bold yellow"
+    return ("● recent alert", "yellow") if view.notices else ("● healthy", "green")
 
 
 def show(board: Board, notes: Callable[[], Sequence[str]] = tuple) -> NoReturn:
@@ -73,11 +88,24 @@ def show(board: Board, notes: Callable[[], Sequence[str]] = tuple) -> NoReturn:
 
 
 def print_lines(board: Board) -> NoReturn:
-    """Print each alert once, and the figures as often as the workers report them."""
-    printed: list[AlertRecord] = []
+    """Print the figures as often as the workers report them, and each alert when it begins and ends."""
+    printed: set[object] = set()
     while True:
         view = board.view()
-        alerts = [_alert_line(alert) for alert in reversed(view.alerts) if alert not in printed]
-        print(*alerts, wording.line(view), sep="\n", flush=True)
-        printed = view.alerts
+        # An alert is printed again when its cause is found, but not each time that a count in it moves.
+        alerts = {
+            (
+                alert.alert,
+                alert.time,
+                alert.ended,
+                *alert.commands,
+                re.sub(r"[\d,.]+", "", alert.message),
+            ): alert
+            for alert in reversed(view.alerts)
+        }
+        lines = [
+            line for key, alert in alerts.items() if key not in printed for line in wording.alert_lines(alert)
+        ]
+        print(*lines, wording.line(view), sep="\n", flush=True)
+        printed = set(alerts)
         time.sleep(POINT_SECONDS)

@@ -43,8 +43,8 @@ def create_app(link: Link, desk: Desk, guard: Guard) -> Flask:
 
     @app.get("/health")
     def health() -> Response:
-        problems = link.board.view().problems
-        return json_answer({"healthy": not problems, "problems": problems}, 503 if problems else 200)
+        answer = link.board.view().health()
+        return json_answer(answer, 200 if answer["healthy"] else 503)
 
     @app.get("/api/state")
     def state() -> Response:

@@ -1,7 +1,8 @@
 """The workers' latest reports, and what they add up to."""
 
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import itemgetter
 
 import msgspec
 
@@ -10,18 +11,19 @@ from stream_nb.text import duration
 
 # A worker reports every 2 s. This allows for a slow commit, and for clocks that differ a little.
 SILENT_SECONDS = 20
-# A worker that stopped or fell silent stays in view long enough to be noticed.
+# A worker that was stopped or replaced stays in view for this long, and one that is lost for a day.
 FORGET_SECONDS = 300
+LOST_SECONDS = 86_400
 MAX_WORKERS = 1_000
 _PROCESSES_KEPT = 10
 
 
 class Load(msgspec.Struct):
-    """The whole stage's messages a second, records waiting, and slowest worker's percentiles."""
+    """The whole stage's messages a second, records waiting, and slowest worker's percentiles, if known."""
 
-    rate: float
-    lag: int
-    latency_ms: dict[str, float]
+    rate: float | None = None
+    lag: int | None = None
+    latency_ms: dict[str, float] = {}
 
 
 @dataclass
@@ -31,36 +33,74 @@ class _Heard:
     """When Kafka got the record, by its own clock."""
     processes: list[str | None]
     """Who sent the latest reports under this worker's id."""
+    first: float
+    """When Kafka got the first of them."""
+
+    def age(self, now: float) -> float:
+        return age(self.record.time, self.stamped, now)
 
 
 class Workers:
     def __init__(self) -> None:
         self._latest: dict[str, _Heard] = {}
+        self._outage = (0.0, 0.0)
 
-    def take(self, record: WorkerRecord, stamped: float | None = None) -> None:
+    def take(self, record: WorkerRecord, stamped: float) -> None:
         earlier = self._latest.pop(record.worker, None)
         processes = earlier.processes if earlier else []
         processes = [*processes[-_PROCESSES_KEPT:], record.process]
         # `status --json` and the page give a worker without these two fields.
         record = msgspec.structs.replace(record, v=msgspec.UNSET, totals=msgspec.UNSET)
-        self._latest[record.worker] = _Heard(record, stamped or record.time, processes)
+        self._latest[record.worker] = _Heard(
+            record, stamped, processes, earlier.first if earlier else stamped
+        )
         if len(self._latest) > MAX_WORKERS:
             del self._latest[next(iter(self._latest))]
+
+    def excuse(self, start: float, end: float) -> None:
+        """Kafka could not be read between these times, so the workers may have been unable to report."""
+        earlier_start, earlier_end = self._outage
+        self._outage = earlier_start if start - earlier_end < SILENT_SECONDS else start, end
 
     def at(self, now: float) -> list[WorkerRecord]:
         """The workers by name, with the problems that only their reports' readers can see.
 
-        One that no longer reports has the state `silent`.
+        One that no longer reports has the state `silent`, or `unknown` for a moment after an outage.
         """
+        lost = {worker.worker for worker in self.lost(now)}
         present = []
-        for _, heard in sorted(self._latest.items()):
-            record = heard.record
-            seconds = age(record.time, heard.stamped, now)
-            state = "silent" if seconds > SILENT_SECONDS and record.state != "stopped" else record.state
-            problems = [*record.problems, *_skew(heard), *_twins(heard)]
-            if seconds < FORGET_SECONDS:
-                present.append(msgspec.structs.replace(record, state=state, problems=problems))
+        for name, heard in sorted(self._latest.items()):
+            state = self._state(heard, now)
+            if heard.age(now) < FORGET_SECONDS or name in lost or state == "unknown":
+                problems = [*heard.record.problems, *_skew(heard), *_twins(heard)]
+                present.append(msgspec.structs.replace(heard.record, state=state, problems=problems))
         return present
+
+    def reporting(self, now: float) -> list[WorkerRecord]:
+        """The live workers' reports as they came. Unlike `at`, it is quick enough to ask after each record."""
+        lately = takewhile(lambda heard: heard.age(now) <= SILENT_SECONDS, reversed(self._latest.values()))
+        return alive([heard.record for heard in lately])
+
+    def lost(self, now: float) -> list[WorkerRecord]:
+        """The silent workers that were not replaced. A new worker replaces the last that left before it."""
+        left: list[_Heard] = []
+        gone = [each for each in self._latest.values() if self._state(each, now) in ("silent", "stopped")]
+        arrivals = [(heard.first, None) for heard in self._latest.values()]
+        for _, leaver in sorted([*arrivals, *((each.stamped, each) for each in gone)], key=itemgetter(0)):
+            if leaver is not None:
+                left.append(leaver)
+            elif left:
+                left.pop()
+        return [
+            each.record for each in left if each.record.state != "stopped" and each.age(now) < LOST_SECONDS
+        ]
+
+    def _state(self, heard: _Heard, now: float) -> str:
+        if heard.age(now) <= SILENT_SECONDS or heard.record.state == "stopped":
+            return heard.record.state
+        start, end = self._outage
+        excused = 0 <= now - end < SILENT_SECONDS and heard.stamped > start - SILENT_SECONDS
+        return "unknown" if excused else "silent"
 
 
 def age(written: float, stamped: float, now: float) -> float:
@@ -89,19 +129,17 @@ def _twins(heard: _Heard) -> list[str]:
 
 
 def alive(workers: list[WorkerRecord]) -> list[WorkerRecord]:
-    return [worker for worker in workers if worker.state not in ("stopped", "silent")]
+    return [worker for worker in workers if worker.state not in ("stopped", "silent", "unknown")]
 
 
-def load(workers: list[WorkerRecord]) -> Load:
-    total, furthest_behind = Load(0.0, 0, {}), 0
-    for worker in alive(workers):
-        total.rate += worker.rate
-        # The workers share out the other topics, but each reads all of the learn log.
-        total.lag += sum(lag or 0 for topic, lag in worker.lag.items() if topic != "learn")
-        furthest_behind = max(furthest_behind, worker.lag.get("learn") or 0)
+def load(workers: list[WorkerRecord], lag: dict[str, int] | None) -> Load:
+    running = alive(workers)
+    total = Load(lag=None if lag is None else sum(lag.values()))
+    if running or all(worker.state != "unknown" for worker in workers):
+        total.rate = sum(worker.rate for worker in running)
+    for worker in running:
         for percentile, value in (worker.latency_ms or {}).items():
             total.latency_ms[percentile] = max(value, total.latency_ms.get(percentile, 0.0))
-    total.lag += furthest_behind
     return total
 
 
@@ -117,7 +155,9 @@ def warnings(workers: list[WorkerRecord]) -> list[str]:
 def problems(workers: list[WorkerRecord]) -> list[str]:
     found = [f"{worker.worker}: {problem}" for worker in alive(workers) for problem in worker.problems]
     running = [worker for worker in workers if worker.state == "running"]
-    if not alive(workers):
+    if not alive(workers) and any(worker.state == "unknown" for worker in workers):
+        found.append("Kafka answers again, but no worker has reported since. Wait for them.")
+    elif not alive(workers):
         found.append("No worker is running. Start one with `stream-nb run`.")
     elif not running and not found:
         found.append("The workers are restoring the model. Wait for them.")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from stream_nb.errors import InputError
 from stream_nb.monitor.prometheus import exposition
-from tests.support.monitor import busy_board
+from tests.support.monitor import Scene, busy_board
 from tests.support.programs import require_program
 
 RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"
@@ -33,6 +34,7 @@ FAULTS = {
     "StreamNBMonitorDown": {'up{job="stream-nb"}': "0x60"},
     "StreamNBKafkaUnreachable": {**NO_WORKER, "stream_nb_kafka_up": "0x60"},
     "StreamNBNoWorker": NO_WORKER,
+    "StreamNBWorkerLost": {'stream_nb_lasting_alerts{alert="worker-lost"}': "1x60"},
     "StreamNBUnhealthy": {"stream_nb_problems": "1x60"},
     "StreamNBFallingBehind": {"stream_nb_lag_records": "0+1000x60"},
     "StreamNBSlow": {'stream_nb_worker_latency_seconds{percentile="p99",worker="a"}': "9x60"},
@@ -77,3 +79,11 @@ def test_the_monitor_serves_valid_text_with_every_series_that_the_rules_read():
     served = {line.rpartition(" ")[0] for line in text.decode().splitlines()}
     assert HEALTHY.keys() - served == {'up{job="stream-nb"}'}
     assert set(re.findall(r"stream_nb_\w+", RULES.read_text())) <= {name.partition("{")[0] for name in served}
+
+
+def test_every_counter_that_the_rules_read_starts_at_0():
+    text = exposition(Scene("a").board.view()).decode()
+    codes = set(re.findall(r"`([a-z-]+)`", InputError.__doc__)) - {"code"}
+    assert set(re.findall(r'dead_letters_total{reason="(.+)"} 0.0', text)) == codes
+    outcomes = re.findall(r'label_outcomes_total{outcome="(.+)"} 0.0', text)
+    assert {"learned", "rejected", "unmatched", "frozen"} <= set(outcomes)

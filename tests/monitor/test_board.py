@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from stream_nb.monitor import messages
-from stream_nb.monitor.board import POINTS, WATCHED_SECONDS, Board
+from stream_nb.monitor.board import WATCHED_SECONDS, Board
+from stream_nb.monitor.charts import POINTS
 from stream_nb.monitor.rows import SHOWN
 from stream_nb.records.layout import STANDARD
 from stream_nb.records.wire import Incoming
@@ -23,15 +24,15 @@ def result(id, label, outcome):
     return record(TOPICS.label_results, {**fields, "source": source})
 
 
-def test_the_load_adds_up_the_live_workers_and_counts_the_learn_log_once():
+def test_the_load_adds_up_the_live_workers_and_does_not_take_their_word_for_the_lag():
     view = view_of(
         worker_report("a", rate=10, lag={"in": 5, "events": 1, "learn": 3}, latency_ms={"p99": 20}),
         worker_report("b", rate=30, lag={"in": 7, "learn": 2}, latency_ms={"p99": 50}),
         worker_report("killed", rate=99, lag={"in": 99}, time=NOW - 60),
         worker_report("left", rate=99, state="stopped"),
-        worker_report("long-gone", time=NOW - 3600),
+        worker_report("long-gone", state="stopped", time=NOW - 3600),
     )
-    assert (view.load.rate, view.load.lag, view.load.latency_ms) == (40, 16, {"p99": 50})
+    assert (view.load.rate, view.load.lag, view.load.latency_ms) == (40, None, {"p99": 50})
     assert [worker.state for worker in view.workers] == ["running", "running", "silent", "stopped"]
     assert view.problems == []
 
@@ -90,7 +91,7 @@ def test_on_a_labelled_stream_a_row_waits_one_round_for_its_label():
 
 
 def test_records_read_again_after_a_reconnection_show_once():
-    records = [prediction(1), metrics("alert", alert="error-drift", message="up"), worker_report()]
+    records = [prediction(1), metrics("alert", alert="input-lost", message="gone"), worker_report()]
     view = view_of(*records, *records)
     assert (len(view.recent), len(view.alerts), len(view.history)) == (1, 1, 1)
 

@@ -1,6 +1,5 @@
 """`stream-nb monitor` on real Kafka."""
 
-import json
 import signal
 import socket
 from contextlib import closing
@@ -8,14 +7,13 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
-from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.sampling import MAX_LOOKUP_BYTES, Lookup, Sampler
-from stream_nb.kafka.topics import Topics, ensure_topics
+from stream_nb.kafka.topics import Topics
 from stream_nb.records.wire import Location
 from tests.support.browser import chromium, open_page
 from tests.support.kafka import produce, wait_for, worker
-from tests.support.monitor import fetch, in_terminal, lessons, mail, prediction, running, web_monitor
+from tests.support.monitor import fetch, in_terminal, lessons, mail, running, web_monitor
 from tests.support.shared import run_cli
 
 
@@ -53,21 +51,6 @@ def test_a_stream_is_seen_and_corrected_in_every_view(bootstrap, connection, nam
         expect(page.locator("#problems")).to_contain_text("No worker is running")
         assert fetch(monitor.url + "health")[0] == 503
     assert monitor.returncode == 0
-
-
-def test_the_monitor_says_that_kafka_is_away_and_goes_on_when_it_is_back(relayed, name):
-    relay, topics = relayed.relay, Topics(name)
-    ensure_topics(Connection(relayed.bootstrap), topics, partitions=1)
-    with web_monitor(relay.address, name) as monitor:
-        relay.refusing = True
-        relay.cut()
-        wait_for(lambda: "stream_nb_kafka_up 0.0" in fetch(monitor.url + "metrics")[1])
-        assert relay.address in fetch(monitor.url + "health")[1]
-        relay.mend()
-        wait_for(lambda: "stream_nb_kafka_up 1.0" in fetch(monitor.url + "metrics")[1])
-        produce(relayed.bootstrap, topics.predictions, [prediction(7).value])
-        (row,) = wait_for(lambda: json.loads(fetch(monitor.url + "api/state")[1])["recent"])
-        assert row["id"] == "m7"
 
 
 def test_a_round_reads_only_the_newest_of_a_fast_topic(bootstrap, connection, topics):

@@ -36,7 +36,7 @@ def test_a_class_may_have_any_name(browser, link, serve):
     classes = ["constructor", "__proto__", "red", "green", "blue"]
     link.send([Message({"kind": label}, label=label) for label in classes * 30] + [Message({"kind": "new"})])
     with open_page(browser, serve()) as page:
-        expect(page.locator("#confusion tr")).to_have_count(len(classes) + 2)
+        expect(page.locator(".by-class bdi")).to_have_text(sorted(classes))
 
 
 def test_markup_in_a_label_stays_text_even_without_the_policy(browser, link, serve):

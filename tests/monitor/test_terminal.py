@@ -1,13 +1,15 @@
 import io
+import re
+import subprocess
 
 import pytest
 from rich.cells import cell_len
 from rich.console import Console
 
-from stream_nb.monitor import wording
+from stream_nb.monitor import panels, wording
 from stream_nb.monitor.board import Board
 from stream_nb.monitor.terminal import Screen
-from tests.support.monitor import TOPICS, busy_board, metrics, prediction, worker_report
+from tests.support.monitor import TOPICS, Scene, busy_board, metrics, prediction, queues, worker_report
 
 HOSTILE = "[red]\x1b]0;x\x07"
 
@@ -54,3 +56,42 @@ def test_escape_codes_and_markup_from_the_topics_stay_text():
     for text in drawn(view, width=200), wording.line(view):
         assert "\x1b" not in text
         assert r"[red]\x1b]0;x\x07" in text
+
+
+def test_classes_that_begin_alike_are_listed_whole():
+    scene = Scene("a")
+    scene.score(queues()[1])
+    assert re.search(r"technical-software +technical-other +12", drawn(scene.board.view(), 80, 24))
+
+
+def test_an_outage_marks_the_figures_and_leaves_a_gap_and_a_rollback_a_line():
+    scene = Scene("a")
+    scene.score([("ham", "spam"), ("ham", "ham")] * 10)
+    scene.run(40)
+    scene.board.trouble = "cannot reach Kafka"
+    scene.now += 45
+    away = drawn(scene.board.view())
+    assert "out of date: as of" in away
+    assert re.search(r"20 +- +- +- ", away) and "unknown" in away
+    assert "-/s, lag -," in wording.line(scene.board.view())
+    scene.run(20)
+    scene.alert("model-replaced", "The model was replaced.")
+    scene.run(20)
+    back = drawn(scene.board.view())
+    assert re.search(r" 0% █+ {5,}█+┊█+", back)
+    assert "healthy" in back and "cannot reach" not in back
+
+
+def test_a_lost_worker_is_a_warning():
+    scene = Scene("a", "b")
+    scene.workers.remove("b")
+    scene.run(30)
+    assert re.search(r"● warning.*\n.*Worker b has fallen silent", drawn(scene.board.view()))
+    assert wording.line(scene.board.view()).endswith("warning: worker-lost")
+
+
+def test_a_command_that_is_wider_than_the_terminal_can_still_be_pasted():
+    lines = panels.command("printf '%s|' 'ann lee' --since 2026-01-01T00:00:00Z '$HOME'", 30).plain
+    assert max(map(len, lines.splitlines())) <= 30
+    printed = subprocess.run(["sh", "-c", lines], capture_output=True, text=True).stdout
+    assert printed == "ann lee|--since|2026-01-01T00:00:00Z|$HOME|"

@@ -33,7 +33,8 @@ def test_every_route_answers_under_a_policy_that_allows_no_other_host(serve):
 def test_the_health_route_fails_with_the_cause(link):
     link.board.trouble = "Kafka is away"
     answer = create_app(link, link.desk, Guard("127.0.0.1")).test_client().get("/health")
-    assert (answer.status_code, answer.json) == (503, {"healthy": False, "problems": ["Kafka is away"]})
+    assert answer.status_code == 503
+    assert answer.json == {"healthy": False, "problems": ["Kafka is away"], "warnings": [], "lag": None}
 
 
 @pytest.mark.parametrize("host", ["other.example", "localhost.example:80", "192.0.2.1", "[bad"])

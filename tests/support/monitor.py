@@ -5,6 +5,7 @@ import os
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
+from tempfile import TemporaryDirectory
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -18,6 +19,8 @@ from tests.support.shared import COMMAND
 
 TOPICS = Topics("mail")
 NOW = 1_800_000_000.0
+UNKNOWN = "\N{EN DASH}"  # as the page shows a figure that it does not know
+PARTS = ("hardware", "network", "other", "software")
 
 
 def record(topic, fields, time=NOW):
@@ -53,6 +56,7 @@ def busy_board(classes=("ham", "spam")):
         for said in (true, true, true, other):
             quality.answered(Outcome("learned"), true, Served(said, {said: 0.9}, False), NOW)
     board = Board(TOPICS, lambda: NOW)
+    board.take_lag({"in": 4, "labels": 0, "events": 1})
     board.take(
         [
             worker_report(rate=12.5, latency_ms={"p50": 10, "p95": 20, "p99": 30}, lag={"in": 4, "learn": 1}),
@@ -62,6 +66,54 @@ def busy_board(classes=("ham", "spam")):
         ]
     )
     return board
+
+
+class Scene:
+    """A board whose clock the test moves, with the reports of the `workers` and of their leader."""
+
+    def __init__(self, *workers):
+        self.now, self.workers, self.quality = NOW, list(workers), Quality()
+        self.problems, self.held_users = [], []
+        self.board = Board(TOPICS, lambda: self.now, bootstrap_servers="kafka:9092")
+        self.board.take_lag({"in": 0, "labels": 0, "events": 0})
+        self.run(2)
+
+    def run(self, seconds):
+        for _ in range(seconds // 2):
+            self.now += 2
+            load = {"rate": 5, "latency_ms": {"p50": 10, "p95": 20, "p99": 30}, "problems": self.problems}
+            reports = [worker_report(worker, time=self.now, **load) for worker in self.workers]
+            if self.workers:
+                reports.append(
+                    metrics("quality", self.now, held_users=self.held_users, **self.quality.report())
+                )
+            self.board.take(reports)
+            self.board.trouble = None
+
+    def stop(self, worker):
+        self.workers.remove(worker)
+        self.board.take([worker_report(worker, state="stopped", time=self.now)])
+
+    def alert(self, kind, message):
+        self.board.take([metrics("alert", self.now, alert=kind, message=message)])
+
+    def score(self, pairs):
+        """Predictions that are labelled at once, each as (label, verdict)."""
+        for label, said in pairs:
+            self.quality.tallied(Tally({said: 1}), self.now)
+            self.quality.answered(Outcome("learned"), label, Served(said, {said: 0.9}, False), self.now)
+        self.run(2)
+
+    def refuse(self, count):
+        self.quality.tallied(Tally(dead_letters={"bad-json": count}), self.now)
+        self.run(2)
+
+
+def queues():
+    """Twelve classes whose names begin alike, as (label, verdict). The commonest confusion has the last two."""
+    names = [f"{team}-{part}" for team in ("account", "billing", "technical") for part in PARTS]
+    wrong = [(names[n], names[n - 1]) for n in range(12) for _ in range(n + 1)]
+    return names, [(name, name) for name in names] * 30 + wrong
 
 
 def mail(id, subject, body, label=None):
@@ -108,10 +160,12 @@ def running(*arguments, env=None, **streams):
 def web_monitor(bootstrap, name, *options, env=None):
     """A `stream-nb monitor --web` process. Its address is `process.url`."""
     kafka = ["--bootstrap-servers", bootstrap, "--name", name]
-    with running("monitor", "--web", "--port", 0, *kafka, *options, env=env) as process:
-        process.url = process.stdout.readline().strip()
-        assert process.url, "the monitor did not start"
-        yield process
+    with TemporaryDirectory() as state:
+        env = {"XDG_STATE_HOME": state, **(env or {})}
+        with running("monitor", "--web", "--port", 0, *kafka, *options, env=env) as process:
+            process.url = process.stdout.readline().strip()
+            assert process.url, "the monitor did not start"
+            yield process
 
 
 @contextmanager

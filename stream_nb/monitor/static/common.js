@@ -11,6 +11,9 @@ export function el(spec, ...children) {
   return node;
 }
 
+/** A table's row. A value that is no element yet goes into a `cell`. */
+export const row = (cell, ...values) => el("tr", ...values.map((value) => (value instanceof Node ? value : el(cell, value))));
+
 /** For text that may be cut short: the pointer shows it whole. */
 export const titled = (spec, text) => Object.assign(el(spec, text), { title: text });
 
@@ -39,13 +42,13 @@ export function ago(seconds) {
   return `${Math.max(0, Math.floor(seconds / size))} ${unit} ago`;
 }
 
-const COLOURS = 6;
+const COLOURS = 24;
 const colours = new Map([["ham", 0], ["spam", 1]]);
 
-/** The CSS class that gives a label its colour, the same all over the page. */
+/** The CSS class that gives a label its colour, the same all over the page. No colour is given twice. */
 export function colour(label) {
-  if (!colours.has(label)) colours.set(label, colours.size % COLOURS);
-  return `c${colours.get(label)}`;
+  if (!colours.has(label) && colours.size < COLOURS) colours.set(label, colours.size);
+  return colours.has(label) ? `c${colours.get(label)}` : "grey";
 }
 
 export function badge({ label, unsure }, probability) {

@@ -1,30 +1,20 @@
 // Asks the monitor for the board once a second while the page is in sight, and shows it.
 
-import { ask, byId, clock, el, fill } from "./common.js";
+import { ask, byId } from "./common.js";
 import { showFigures } from "./figures.js";
+import { showNotices, withoutMonitor } from "./notices.js";
 import "./views.js";
 
 const REFRESH_MS = 1000;
 const PATIENCE_MS = 10_000;
-// An alert colours the status for as long as the charts show its cause.
-const ALERT_SECONDS = 600;
 
 let state;
-
-function showStatus(problems, alerts = []) {
-  const [kind, words] = problems.length ? ["bad", "Needs attention"] : alerts.length ? ["unsure", "Recent alert"] : ["good", "Healthy"];
-  byId("status").className = `pill ${kind}`;
-  fill(byId("status"), [new Text(words)]);
-  fill(byId("problems"), [
-    ...problems.map((problem) => el("li.bad", problem)),
-    ...alerts.slice(0, 1).map(({ time, message }) => el("li.unsure", `${clock(time)} ${message}`)),
-  ]);
-}
+let answeredAt;
 
 function show() {
   document.title = `${state.name} · stream-nb`;
   byId("name").textContent = state.name;
-  showStatus(state.problems, state.alerts.filter((alert) => state.now - alert.time < ALERT_SECONDS));
+  showNotices(state);
   showFigures(state);
 }
 
@@ -32,10 +22,16 @@ async function refresh() {
   try {
     if (!document.hidden || !state) {
       state = await ask("api/state?figures", { signal: AbortSignal.timeout(PATIENCE_MS) });
+      answeredAt = Date.now();
       show();
     }
   } catch (error) {
-    showStatus([`${error.message} The figures below are out of date.`]);
+    const left = withoutMonitor(state, error.message, (Date.now() - answeredAt) / 1000);
+    showNotices(left);
+    if (state) {
+      [state, answeredAt] = [left, Date.now()];
+      showFigures(state);
+    }
   }
   setTimeout(refresh, REFRESH_MS);
 }
