@@ -53,6 +53,7 @@ def declared_option(group: type[Any], name: str) -> Decorator:
     default = {} if option.default is None else {"default": option.default}
     return click.option(
         flag,
+        name,
         type=KindType(option.kind),
         metavar=option.placeholder,
         multiple=option.repeatable,

@@ -18,6 +18,7 @@ from stream_nb.config.kinds import (
     NUMBER,
     READABLE_FILE,
     SETTING,
+    START,
     TEXT,
     integer,
     one_of,
@@ -29,6 +30,7 @@ from stream_nb.config.secrets import read_secret
 if TYPE_CHECKING:
     from stream_nb.kafka.client.connection import Connection
     from stream_nb.kafka.topics import Topics
+    from stream_nb.kafka.worker.start import From
     from stream_nb.kafka.worker.worker import WorkerOptions
     from stream_nb.model.decision import Decision
 
@@ -143,6 +145,11 @@ class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
     state_dir: Path = option(
         DIRECTORY, "This worker's own directory. If it is lost, it is rebuilt from Kafka.", required=True
     )
+    from_: "From" = option(
+        START,
+        "Where a new stage starts in its input. TIME is like 7d or 2025-03-01T09:30, in UTC unless it has a zone.",
+        default="earliest",
+    )
     partitions: int | None = option(integer(1, 1000), "Partitions of new topics.  [default: 4]")
     replication_factor: int | None = option(integer(1), "Of new topics.  [default: the cluster's]")
     window: float = option(
@@ -165,6 +172,11 @@ class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
         "Add the N strongest features to each prediction. They quote the message.",
         default=0,
         placeholder="N",
+    )
+    positive: str | None = option(
+        TEXT,
+        "The class whose precision and recall by threshold the metrics give.  [default: spam, or the rarest]",
+        placeholder="LABEL",
     )
     health_port: int | None = option(
         integer(0, 65535),
@@ -198,5 +210,7 @@ class RunOptions(RecordOptions, ModelOptions, DecisionOptions, KafkaOptions):
             snapshots=SnapshotPolicy(self.snapshot_every, self.keep),
             partitions=self.partitions,
             replication=self.replication_factor,
+            from_=self.from_,
+            positive=self.positive,
             health=None if self.health_port is None else (self.health_bind, self.health_port),
         )

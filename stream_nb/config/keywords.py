@@ -32,7 +32,8 @@ _MISSPELLED = 0.8  # how like an option's name a key must be, from 0 to 1, to be
 def from_keywords(group: type[Group], command: str, keywords: Mapping[str, Any]) -> Group:
     """`command` names the variables and the section that are meant for this program alone."""
     declared = options_of(group)
-    given = {keyword.replace("-", "_"): value for keyword, value in keywords.items()}
+    names = {key_of(name): name for name in declared}
+    given = {names.get(keyword, keyword.replace("-", "_")): value for keyword, value in keywords.items()}
     table = _settings_file(given.pop("config", None))
     for keyword in given:
         if keyword not in declared:

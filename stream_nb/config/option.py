@@ -1,6 +1,7 @@
 """An option is one field of a dataclass. Its flag, its variables, its key and its keyword follow from its name."""
 
 import dataclasses
+import keyword
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -54,5 +55,10 @@ def options_of(group: type[Any]) -> dict[str, Option]:
 
 
 def key_of(name: str) -> str:
-    """The one spelling of an option's name: its flag without the leading dashes."""
-    return name.strip().lower().replace("_", "-")
+    """The one spelling of an option's name: its flag without the leading dashes.
+
+    A name that is a keyword of Python ends in an underscore, which the key leaves out.
+    """
+    key = name.strip().lower().replace("_", "-")
+    bare = key.removesuffix("-")
+    return bare if keyword.iskeyword(bare) else key

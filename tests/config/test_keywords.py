@@ -10,7 +10,7 @@ from stream_nb import SettingsError
 from stream_nb.cli.main import cli
 from stream_nb.config.groups import RunOptions
 from stream_nb.config.keywords import from_keywords
-from stream_nb.config.option import options_of
+from stream_nb.config.option import key_of, options_of
 from tests.support.reference import commands
 
 
@@ -62,7 +62,7 @@ def test_any_commands_key_may_stand_at_the_top_of_the_file_and_is_named(tmp_path
     contexts = commands(click.Context(cli, info_name="stream-nb"))
     flags = {max(param.opts, key=len) for ctx in contexts for param in ctx.command.params}
     keys = {flag[2:] for flag in flags if flag.startswith("--")} - {"config"}
-    others = [key for key in keys if key.replace("-", "_") not in options_of(RunOptions)]
+    others = [key for key in keys if key not in map(key_of, options_of(RunOptions))]
     (tmp_path / "c.toml").write_text("".join(f"{key} = 1\n" for key in others))
     assert read(config=tmp_path / "c.toml") == read()
     assert "password-file" in caplog.text

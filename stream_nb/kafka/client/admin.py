@@ -1,5 +1,6 @@
 """Asks about topics and groups, and changes them. Every method raises ClientError when Kafka fails it."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -15,6 +16,11 @@ from stream_nb.records.wire import Partition
 
 _CLUSTER_DEFAULT = -1
 _READY_MS = 60_000  # for new partitions to elect their leaders
+_NO_COORDINATOR = (
+    errors.CoordinatorNotAvailableError,
+    errors.CoordinatorLoadInProgressError,
+    errors.NotCoordinatorError,
+)
 
 
 class TopicInfo(NamedTuple):
@@ -112,9 +118,18 @@ class Admin:
         self.client.delete_records(dict(zip(theirs(starts), starts.values(), strict=True)))
 
     @translated()
-    def committed(self, group: str) -> dict[Partition, int]:
-        offsets = self.client.list_group_offsets({group: None})[group]
-        return {Partition(*partition): at.offset for partition, at in offsets.items()}
+    def committed(self, group: str, patience: float = 0) -> dict[Partition, int]:
+        """Waits `patience` seconds for the group's coordinator. A new cluster makes one only when it is asked."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                offsets = self.client.list_group_offsets({group: None})[group]
+            except _NO_COORDINATOR:
+                if time.monotonic() >= deadline:
+                    raise
+                time.sleep(0.1)
+            else:
+                return {Partition(*partition): at.offset for partition, at in offsets.items()}
 
     @translated()
     def members(self, group: str) -> list[str]:

@@ -1,7 +1,7 @@
 """A worker's place in the consumer group, and its positions in the partitions that it owns."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,12 +39,23 @@ class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class Member(Consumer):
-    """`identity` is fixed, so that a restarted worker takes its own place in the group at once."""
+    """`identity` is fixed, so that a restarted worker takes its own place in the group at once.
 
-    def __init__(self, connection: Connection, group: str, topics: Sequence[str], identity: str) -> None:
+    `starts` are the offsets for partitions in which the group has committed none.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        group: str,
+        topics: Sequence[str],
+        identity: str,
+        starts: Mapping[Partition, int] | None = None,
+    ) -> None:
         self.generation: Any = None
         """The group generation in which the last poll's records were read. A commit must show it."""
         self._group, self._topics, self._identity = group, topics, identity
+        self._starts = starts or {}
         self._assignment = _Assignment()
         self._settled: tuple[int, int, str] | None = None
         self._partitions_when_settled = 0
@@ -112,7 +123,13 @@ class Member(Consumer):
             self.poll(0.5)
         self._settled, self._settled_at = self._membership(), time.monotonic()
         owned = sorted(Partition(*partition) for partition in self._client.assignment())
-        return {partition: self.committed(partition) for partition in owned}
+        committed = {partition: self.committed(partition) for partition in owned}
+        first = {
+            each: self._starts[each] for each in owned if committed[each] is None and each in self._starts
+        }
+        if first:  # Committed at once, or what is left out would read as lag until a record comes.
+            self.commit(first, _COMMITTED_MS / 1000)
+        return {**committed, **first}
 
     @translated()
     def committed(self, partition: Partition, timeout_ms: int = _COMMITTED_MS) -> int | None:

@@ -49,14 +49,20 @@ class Reporter:
     """Reports go outside the transactions, so they also come while a worker restores or is stuck."""
 
     def __init__(
-        self, connection: Connection, topics: Topics, worker: str, replica: Replica, vitals: Vitals
+        self,
+        connection: Connection,
+        topics: Topics,
+        worker: str,
+        replica: Replica,
+        vitals: Vitals,
+        positive: str | None = None,
     ) -> None:
         self.is_in_group: Callable[[], bool] = lambda: False
         """Each session brings its own."""
         self._connection, self._topics, self._worker, self._replica = connection, topics, worker, replica
-        self._vitals = vitals
+        self._vitals, self._positive = vitals, positive
         self._producer: Producer | None = None
-        self._totals = {"predictions": 0, "dead_letters": 0}
+        self._totals = {"predictions": 0, "dead_letters": 0, "passed_over": 0}
         self._process = f"{os.getpid()}@{socket.gethostname()}"
         self._latencies: list[float] = []
         self._last = time.monotonic() - REPORT_SECONDS
@@ -75,6 +81,7 @@ class Reporter:
     def committed(self, scored: ScoredBatch) -> None:
         self._totals["predictions"] += scored.predicted.total()
         self._totals["dead_letters"] += scored.dead_letters.total()
+        self._totals["passed_over"] += scored.passed_over
         if scored.ignored_users and not self._ignored_users:
             log.warning(_USERS_IGNORED)
             self._ignored_users = True
@@ -146,7 +153,7 @@ class Reporter:
         records = [metrics_record(self._topics, worker)] if model or self._problems else []
         if leader and replica.state is not None:
             saved = None if replica.last_snapshot is None else replica.last_snapshot.time
-            quality = QualityRecord.of(replica.state.quality, now, model, saved)
+            quality = QualityRecord.of(replica.state.quality, now, model, saved, self._positive)
             quality.held_users = _held_users(replica.state.model, now)
             records.append(metrics_record(self._topics, quality))
         self._send(records)

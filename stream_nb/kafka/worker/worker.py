@@ -23,9 +23,11 @@ from stream_nb.kafka.worker.probes import serve_probes
 from stream_nb.kafka.worker.recovery import Recovery
 from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.kafka.worker.session import Parts, Session
+from stream_nb.kafka.worker.start import From, Start, propose_start, settle_start, warn_of_backlog
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.kafka.worker.vitals import STUCK_SECONDS, Vitals
 from stream_nb.model.settings import Settings
+from stream_nb.records.wire import Partition
 from stream_nb.stage.score import ScoreOptions
 
 log = logging.getLogger(__name__)
@@ -45,12 +47,15 @@ class WorkerOptions:
     replication: int | None = None
     health: tuple[str, int] | None = None
     """The address and the port of /live and /ready."""
+    from_: From = "earliest"
+    positive: str | None = None
 
 
 class Worker:
     def __init__(self, connection: Connection, topics: Topics, options: WorkerOptions) -> None:
         self._connection, self._topics, self._options = connection, topics, options
         self._stopping = threading.Event()
+        self._start: Start | None = None
         self._vitals = Vitals(max(STUCK_SECONDS, _STUCK_REQUESTS * connection.request_seconds))
 
     def stop(self) -> None:
@@ -69,9 +74,7 @@ class Worker:
             )
             parts = self._parts(adoption, directory, stack)
             recovery = Recovery(self._connection, parts, self._new_settings)
-            recovery.set_up_topics()
-            if adoption.found is None:
-                adoption.publish(self._options.replication)  # at once, since senders may be waiting for it
+            self._set_up(parts, recovery, adoption)
             log.info("Worker %s is starting on %s", directory.worker, parts.topics.input)
             recovery.restore_model()
             if parts.replica.model is not None and self._go_on():
@@ -83,6 +86,20 @@ class Worker:
             with suppress(BrokerError):
                 parts.reporter.report("stopped")
             log.info("Worker %s has stopped", directory.worker)
+
+    def _set_up(self, parts: Parts, recovery: Recovery, adoption: Adoption) -> None:
+        connection, topics, options = self._connection, parts.topics, self._options
+        is_new = adoption.found is None
+        # Before the topics are made, so that nothing is left out which was sent once they were there.
+        proposed = propose_start(connection, topics, options.from_, options.replication) if is_new else None
+        recovery.set_up_topics()
+        if is_new:
+            adoption.publish(options.replication)  # at once, since senders may be waiting for it
+        self._start = settle_start(connection, topics, options.from_, proposed)
+        warn_of_backlog(connection, topics, self._start_offsets(parts))
+
+    def _start_offsets(self, parts: Parts) -> dict[Partition, int]:
+        return {} if self._start is None else self._start.offsets(parts.keeper.ids)
 
     def _serve_probes(self, stack: ExitStack) -> None:
         if self._options.health is not None:
@@ -103,7 +120,7 @@ class Worker:
         score = replace(adoption.score, record_bytes=keeper.record_bytes)
         leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
         replica = stack.enter_context(closing(Replica(connection, topics, leader)))
-        reporter = Reporter(connection, topics, directory.worker, replica, self._vitals)
+        reporter = Reporter(connection, topics, directory.worker, replica, self._vitals, options.positive)
         stack.callback(reporter.close)
         return Parts(topics, score, directory, keeper, replica, leader, reporter, self._go_on)
 
@@ -134,7 +151,8 @@ class Worker:
             stack.callback(transactor.close)
             recovery.restore_model()
             if self._go_on():
-                member = Member(self._connection, topics.group, topics.shared_out, worker)
+                starts = self._start_offsets(parts)
+                member = Member(self._connection, topics.group, topics.shared_out, worker, starts)
                 stack.callback(lambda: member.close(leave=not self._go_on()))
                 parts.reporter.is_in_group = member.is_heard
                 Session(parts, transactor, member).run()
