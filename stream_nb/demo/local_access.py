@@ -49,9 +49,9 @@ class LocalAccess(Access):
         self._worker = ThreadPoolExecutor(1, "stage")
         self._stage = self._worker.submit(LocalStage, topics, settings, directory, options).result()
         self._inputs = _InputFile(directory / "inputs")
-        self._database = Database(directory / "history" / "local.sqlite")
-        self._database.claim()
-        self._keeper = Keeper(self._database, self)
+        self.database = Database(directory / "history" / "local.sqlite")
+        self.database.claim()
+        self._keeper = Keeper(self.database, self)
 
     @property
     def state(self) -> State:
@@ -83,7 +83,7 @@ class LocalAccess(Access):
         return self._worker.submit(self._obey, order).result()
 
     def search(self) -> Search:
-        return Search(self._database)
+        return Search(self.database)
 
     def notes(self) -> list[str]:
         return []
@@ -91,7 +91,7 @@ class LocalAccess(Access):
     def close(self) -> None:
         self._worker.submit(self._stage.close)
         self._worker.shutdown()
-        self._database.close()
+        self.database.close()
 
     def _run(self, records: list[Outgoing]) -> list[Incoming]:
         inputs = [self._inputs.append(record) for record in records if record.topic == self.topics.input]

@@ -42,36 +42,43 @@ class Rereader:
         self._consumer = self._assigned = None
 
     def _read(self, partition: Partition, offsets: list[int]) -> Iterator[Incoming]:
-        consumer = self._consumer = self._consumer or Consumer(self._connection, fetch_max_wait_ms=10)
-        if not self._exists(consumer, partition):
-            return
-        span = range(consumer.starts([partition])[partition], consumer.ends([partition])[partition])
+        span = self._span(partition)
         wanted = deque(offset for offset in offsets if offset in span)
-        if wanted and self._assigned != partition:
-            consumer.assign([partition])
-            consumer.seek(partition, wanted[0])
-            self._assigned = partition
-        deadline = time.monotonic() + _STALLED_SECONDS
         while wanted:
-            if not 0 <= wanted[0] - consumer.position(partition) <= _READ_PAST:
-                consumer.seek(partition, wanted[0])
-            start = consumer.position(partition)
-            records = consumer.poll(0.5, min(wanted[-1] + 1 - start, _POLLED_RECORDS)).get(partition, [])
-            passed = set()
-            while wanted and wanted[0] < consumer.position(partition):
-                passed.add(wanted.popleft())
-            yield from (record for record in records if record.offset in passed)
+            records = self._poll(partition, wanted)
+            yield from records
             if memory.any_huge(records):
+                # The client would keep its copy of the record while it fetches the next.
+                self.close()
                 del records
                 memory.release()
-            if consumer.position(partition) > start:
-                deadline = time.monotonic() + _STALLED_SECONDS
-            elif time.monotonic() > deadline:
-                raise ClientError(f"nothing came past offset {start}")
 
-    def _exists(self, consumer: Consumer, partition: Partition) -> bool:
-        """The client would wait in vain for a partition that was deleted."""
-        if partition in consumer.known_partitions(partition.topic):
-            return True
-        counts = partition_counts(self._connection, [partition.topic])
-        return partition.partition < counts.get(partition.topic, 0)
+    def _poll(self, partition: Partition, wanted: deque[int]) -> list[Incoming]:
+        """Gets at least one offset further, and takes those that it passed off `wanted`."""
+        consumer = self._connected()
+        if self._assigned != partition:
+            consumer.assign([partition])
+        if self._assigned != partition or not 0 <= wanted[0] - consumer.position(partition) <= _READ_PAST:
+            consumer.seek(partition, wanted[0])
+        self._assigned = partition
+        start, deadline = consumer.position(partition), time.monotonic() + _STALLED_SECONDS
+        while time.monotonic() < deadline:
+            records = consumer.poll(0.5, min(wanted[-1] + 1 - start, _POLLED_RECORDS)).get(partition, [])
+            position, passed = consumer.position(partition), set()
+            while wanted and wanted[0] < position:
+                passed.add(wanted.popleft())
+            if position > start:
+                return [record for record in records if record.offset in passed]
+        raise ClientError(f"nothing came past offset {start}")
+
+    def _span(self, partition: Partition) -> range:
+        consumer = self._connected()
+        if partition not in consumer.known_partitions(partition.topic):
+            counts = partition_counts(self._connection, [partition.topic])
+            if partition.partition >= counts.get(partition.topic, 0):
+                return range(0)  # The client would wait in vain for a partition that was deleted.
+        return range(consumer.starts([partition])[partition], consumer.ends([partition])[partition])
+
+    def _connected(self) -> Consumer:
+        self._consumer = self._consumer or Consumer(self._connection, fetch_max_wait_ms=10)
+        return self._consumer

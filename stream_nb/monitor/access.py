@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -62,11 +62,9 @@ class Access(ABC):
         description = self.description()
         return self.registry is None and description is not None and description.registry
 
-    def read_message(self, record: Incoming) -> Message:
-        """Reads it as a worker does. Raises InputError at a record that one would refuse, and RegistryAway."""
-        if self.lacks_registry and is_framed(record.value or b""):
-            raise InputError(NEEDS_REGISTRY, "bad-record")
-        description = self.description() or Description()
+    def reader(self) -> Callable[[Incoming], Message]:
+        """Reads input records as a worker does now. That raises InputError where one would refuse, and RegistryAway."""
+        description, lacks_registry = self.description() or Description(), self.lacks_registry
         model = self.state.model if self.state else None
         formats = Formats(
             self.registry,
@@ -74,7 +72,13 @@ class Access(ABC):
             any_bytes=description.own_features,
             connect_types=model is None or model.settings.edition > 1,
         )
-        return messages.read_message(record, description.layout, formats)
+
+        def read(record: Incoming) -> Message:
+            if lacks_registry and is_framed(record.value or b""):
+                raise InputError(NEEDS_REGISTRY, "bad-record")
+            return messages.read_message(record, description.layout, formats)
+
+        return read
 
 
 def _has_only_fields(model: Model) -> bool:

@@ -143,7 +143,7 @@ class Desk:
         return {"labels": labelled.labels, "stamp": labelled.stamp, "events": events}
 
     def _tried(self, value: bytes) -> Message:
-        return self._access.read_message(Incoming(self._access.topics.input, 0, 0, 0, None, value))
+        return self._access.reader()(Incoming(self._access.topics.input, 0, 0, 0, None, value))
 
     def _entry(self, search: Search, key: int) -> Entry:
         if (entry := search.entry(key)) is None:
@@ -157,7 +157,7 @@ class Desk:
             records = list(inputs.read(wanted))
         if not records:
             raise InputError(GONE)
-        message = self._access.read_message(records[0])
+        message = self._access.reader()(records[0])
         if not belongs_to(entry, message, heading_of(message)):
             raise InputError(REPLACED)
         message.users = tuple(entry.users)  # Those who are forgotten stay so.

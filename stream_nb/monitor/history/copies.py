@@ -25,8 +25,10 @@ def subject_code(entry: Entry) -> int | None:
 
     A table's row has no sender, and its values stand in for a subject. Their numbers matter, so it has no code.
     """
+    if not entry.sender:
+        return None
     words = [word for word in words_of(_NUMBER.sub(" ", entry.subject)) if word not in _REPLY_WORDS]
-    return _code(" ".join(words).encode()) if words and entry.sender else None
+    return _code(" ".join(words).encode()) if words else None
 
 
 def body_sketch(body: bytes | Mapping[str, Any]) -> int | None:

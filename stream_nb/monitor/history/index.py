@@ -80,11 +80,12 @@ class Index:
             return int(connection.execute("SELECT count(*) FROM waiting").fetchone()[0])
 
     def complete(self, batch: Sequence[Ready]) -> None:
+        """The batch is all that `waiting` gave."""
+        if not batch:
+            return
         with self._database.writing() as connection:
-            connection.executemany(
-                "DELETE FROM waiting WHERE partition = ? AND offset = ? AND key = ?",
-                [_place(ready.entry) for ready in batch],
-            )
+            last = max(_place(ready.entry) for ready in batch)
+            connection.execute("DELETE FROM waiting WHERE (partition, offset, key) <= (?, ?, ?)", last)
             # SQLite writes its terms out each time that a key is lower than the one before.
             in_order = sorted(batch, key=lambda ready: ready.entry.key)
             kept = [ready for ready in in_order if _drop_forgotten_users(connection, ready.entry)]

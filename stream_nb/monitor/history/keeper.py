@@ -60,11 +60,11 @@ class Keeper:
         description = self._access.description()
         has_band = description is not None and description.decision.unsure is not None
         doubtful = {entry.key for entry in entries if entry.is_doubtful(has_band)}
-        sketches = {}
+        read, sketches = self._access.reader(), {}
         try:
             for record in inputs.read([each for each in waiting if each.topic == self._access.topics.input]):
                 for entry in waiting[Location.of(record)]:
-                    heading = self._describe(entry, record)
+                    heading = _describe(entry, record, read)
                     if heading and entry.key in doubtful:
                         sketches[entry.key] = body_sketch(heading.body)
                 del record  # It may be huge, and must not stay while the next is fetched.
@@ -73,10 +73,7 @@ class Keeper:
                 raise
             for entry in entries:
                 entry.unread = entry.unread and "Kafka's ACLs did not let the monitor read this message."
-        if entries:
-            self.index.complete(
-                [Ready(each, each.key in doubtful, sketches.get(each.key)) for each in entries]
-            )
+        self.index.complete([Ready(each, each.key in doubtful, sketches.get(each.key)) for each in entries])
         return len(entries)
 
     def check_queue(self) -> bool:
@@ -86,24 +83,25 @@ class Keeper:
             self._upheavals = upheavals
         return self.index.check_labels(self._labelled_among)
 
-    def _describe(self, entry: Entry, record: Incoming) -> Heading | None:
-        try:
-            message = self._access.read_message(record)
-            heading = heading_of(message)
-        except InputError as error:
-            entry.unread = f"The message could not be read: {error}."
-            return None
-        if not belongs_to(entry, message, heading):
-            entry.unread = REPLACED
-            return None
-        entry.subject, entry.sender, entry.unread = heading.subject, heading.sender, None
-        return heading
-
     def _labelled_among(self, messages: list[int]) -> set[int]:
         events = self._search.events(messages, KEPT_EVENTS)
         self._access.catch_up()  # so that the model has all that those label results tell of
         labels = present_labels(self._access, self._search, messages, events)
         return {message for message in messages if labels[message]}
+
+
+def _describe(entry: Entry, record: Incoming, read: Callable[[Incoming], Message]) -> Heading | None:
+    try:
+        message = read(record)
+        heading = heading_of(message)
+    except InputError as error:
+        entry.unread = f"The message could not be read: {error}."
+        return None
+    if not belongs_to(entry, message, heading):
+        entry.unread = REPLACED
+        return None
+    entry.subject, entry.sender, entry.unread = heading.subject, heading.sender, None
+    return heading
 
 
 def belongs_to(entry: Entry, message: Message, heading: Heading) -> bool:
