@@ -1,5 +1,6 @@
 """stream-nb monitor"""
 
+import gc
 import signal
 import sys
 import threading
@@ -77,6 +78,7 @@ def command(
         from stream_nb.monitor.web import WebServer
 
         share_memory_between_threads()
+        gc.freeze()  # The history makes many small objects, and each full collection would visit all the modules.
         token = read_secret(token_file, "STREAM_NB_TOKEN")
         server = stack.enter_context(WebServer(host, port, token, allow_host))
         topics = stage_topics(connection, topics)

@@ -13,10 +13,9 @@ from playwright.sync_api import expect
 from stream_nb.classifier.message import Message
 from stream_nb.mail.digest import mail_digest
 from stream_nb.model.decision import Decision
-from stream_nb.monitor.history.search import Query
 from stream_nb.stage.score import ScoreOptions
 from tests.support.browser import LAPTOP, PHONE, assert_accessible, chromium, open_page
-from tests.support.desk import DeskPage, give, labels_of, letter, name_of
+from tests.support.desk import DeskPage, found, give, labels_of, letter, name_of
 from tests.support.monitor import lessons
 from tests.support.proxy import tls_proxy
 
@@ -40,10 +39,6 @@ def at_desk(browser, serve):
             yield page, DeskPage(page)
 
     return opened
-
-
-def found(link, **query):
-    return link.desk.find(Query(**query))["rows"]
 
 
 @on_both_screens

@@ -5,6 +5,7 @@ from urllib.parse import urlencode
 from playwright.sync_api import expect
 
 from stream_nb.classifier.message import Message
+from stream_nb.monitor.history.search import Query
 from stream_nb.records.inputs import encode_label
 from stream_nb.records.wire import Outgoing
 
@@ -23,6 +24,10 @@ def give(link, id, label, user=None, by="person"):
     """Somebody else's label, through the labels topic of a stage in this process."""
     value, headers = encode_label(id, label, by=by, user=user)
     link.access.send([Outgoing(link.access.topics.labels, value, None, headers)])
+
+
+def found(link, **query):
+    return link.desk.find(Query(**query))["rows"]
 
 
 def labels_of(row):

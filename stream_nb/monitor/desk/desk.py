@@ -82,7 +82,7 @@ class Desk:
         search = self._shelf.search()
         entry = self._entry(search, key)
         labelled = self.labelling.of([entry.message], search)[entry.message]
-        return {**row_of(entry, labelled), **self.labels_json(labelled), **self._context()}
+        return {**self._row(entry, labelled), **self.labels_json(labelled), **self._context()}
 
     def message(self, key: int) -> Json:
         """A prediction's message, read from the input topic, and what the model says of it now."""
@@ -166,7 +166,19 @@ class Desk:
     def _rows(self, entries: Sequence[Entry], search: Search) -> list[Json]:
         messages = [entry.message for entry in entries]
         labelled = self.labelling.of(messages, search)
-        return [row_of(entry, labelled[message]) for entry, message in zip(entries, messages, strict=True)]
+        return [self._row(entry, labelled[message]) for entry, message in zip(entries, messages, strict=True)]
+
+    def _row(self, entry: Entry, labelled: Labelled) -> Json:
+        """`label_now` is the name that the verdict's class has now, by which it is compared with a label."""
+        label, state = entry.label, self._access.state
+        return {
+            **msgspec.structs.asdict(entry),
+            "key": str(entry.key),
+            "time": entry.time,
+            "label_now": state.model.names.current(label) if state and label is not None else label,
+            "labels": labelled.labels,
+            "stamp": labelled.stamp,
+        }
 
     def _context(self) -> Json:
         return {"notes": self._shelf.notes(), **self._classes()}
@@ -180,17 +192,11 @@ class Desk:
             settings, classes = state.model.settings, sorted(state.model.classes)
         if settings.reads_mail and set(classes) <= set(MAIL_CLASSES):
             classes = MAIL_CLASSES  # A new mail filter begins with these.
-        return {"classes": settings.labels or classes, "takes_new_classes": not settings.labels}
-
-
-def row_of(entry: Entry, labelled: Labelled) -> Json:
-    fields = msgspec.structs.asdict(entry)
-    return fields | {
-        "key": str(entry.key),
-        "time": entry.time,
-        "labels": labelled.labels,
-        "stamp": labelled.stamp,
-    }
+        present = map(state.model.names.current, settings.labels or classes)
+        return {
+            "classes": [name for name in dict.fromkeys(present) if name is not None],
+            "takes_new_classes": not settings.labels,
+        }
 
 
 @contextmanager

@@ -34,6 +34,8 @@ class Outputs:
         self._consumer = Consumer(connection, fetch_max_wait_ms=QUICK_FETCH_MS, fetch_max_bytes=_FETCH_BYTES)
         self._topic_ids: dict[Partition, str | None] = {}
         self._looked_up_until = 0.0
+        self._given: dict[Partition, Position] = {}
+        """Where the consumer stands. A needless seek would drop what it has fetched ahead."""
 
     def batches(self, positions: Mapping[Partition, Position], since: float) -> Iterator[Batch]:
         """All that is committed by now. A partition without a position is read from the time `since`."""
@@ -41,11 +43,7 @@ class Outputs:
         with self._connection.explained(f"read {' and '.join(self._names)}"):
             self._look_up()
             ends = consumer.ends(self._topic_ids)
-            offsets = {partition: position.offset for partition, position in positions.items()}
-            if all(
-                self._holds(partition, positions) and offsets[partition] == end
-                for partition, end in ends.items()
-            ):
+            if all(positions.get(each) == Position(self._topic_ids[each], end) for each, end in ends.items()):
                 return
             gap = self._seek(positions, ends, since)
             deadline = time.monotonic() + _STALLED_SECONDS
@@ -57,8 +55,10 @@ class Outputs:
                     deadline = time.monotonic() + _STALLED_SECONDS
                 elif time.monotonic() > deadline:
                     raise ClientError(f"nothing came for {_STALLED_SECONDS} s")
-                now = {each: Position(id, consumer.position(each)) for each, id in self._topic_ids.items()}
-                yield Batch(records, now, left, gap)
+                self._given = {
+                    each: Position(id, consumer.position(each)) for each, id in self._topic_ids.items()
+                }
+                yield Batch(records, self._given, left, gap)
                 before, gap = left, False
 
     def close(self) -> None:
@@ -74,6 +74,7 @@ class Outputs:
         ids = {Partition(name, n): topic.id for name, topic in found.items() for n in range(topic.partitions)}
         if ids != self._topic_ids:
             self._consumer.assign(ids)
+            self._given = {}
         self._topic_ids, self._looked_up_until = ids, time.monotonic() + _LOOK_UP_SECONDS
 
     def _holds(self, partition: Partition, positions: Mapping[Partition, Position]) -> bool:
@@ -96,7 +97,7 @@ class Outputs:
             offsets |= {each: min(found.get(each, ends[each]), ends[each]) for each in others}
             gap = any(each in positions and offsets[each] == starts[each] for each in others)
         for partition, offset in offsets.items():
-            if offset == 0 or consumer.position(partition) != offset:
+            if self._given.get(partition) != Position(self._topic_ids[partition], offset):
                 consumer.seek(partition, offset)
         return gap
 

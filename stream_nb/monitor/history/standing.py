@@ -48,8 +48,12 @@ def present_labels(
         return {message: _with_events([], events.get(message, ()), math.inf) for message in messages}
     with access.lock:
         model = state.model
-        ledgered = {message: list(_ledgered(model, message)) for message in messages}
-        unknown = {message for message in messages if _code_in(model, message) is None}
+        codes = {message: _code_in(model, message) for message in messages}
+        ledgered = {
+            message: [] if code is None else list(_ledgered(model, code)) for message, code in codes.items()
+        }
+        renamed = {message: [_renamed(event, model) for event in each] for message, each in events.items()}
+        unknown = {message for message, code in codes.items() if code is None}
         is_full = len(model.ledger) >= model.settings.ledger_size
         oldest = [row.key for row in islice(model.ledger, _OLDEST_ROWS)] if is_full and unknown else []
     # A full ledger drops its oldest rows. Their labels still count, though it no longer tells of them.
@@ -57,10 +61,16 @@ def present_labels(
     dropped_before = min((each[0].time for each in known.values()), default=-math.inf)
     return {
         message: _with_events(
-            labels, events.get(message, ()), dropped_before if message in unknown else -math.inf
+            labels, renamed.get(message, ()), dropped_before if message in unknown else -math.inf
         )
         for message, labels in ledgered.items()
     }
+
+
+def _renamed(event: LabelEvent, model: Model) -> LabelEvent:
+    """With the name that its class has now. A label of a retired class is as good as withdrawn."""
+    label = event.label and model.names.current(event.label)
+    return event if label == event.label else msgspec.structs.replace(event, label=label)
 
 
 def _code_in(model: Model, message: int) -> int | None:
@@ -73,10 +83,8 @@ def _code_in(model: Model, message: int) -> int | None:
     return None
 
 
-def _ledgered(model: Model, message: int) -> Iterator[Standing]:
-    code, people = _code_in(model, message), model.people
-    if code is None:
-        return
+def _ledgered(model: Model, code: int) -> Iterator[Standing]:
+    people = model.people
     if people is None:
         row = model.ledger.get(code)
         if row and (label := model.label_of(row)) is not None:
@@ -93,6 +101,8 @@ def _ledgered(model: Model, message: int) -> Iterator[Standing]:
 def _with_events(
     labels: list[Standing], events: Sequence[LabelEvent], reported_until: float
 ) -> list[Standing]:
+    if not events:
+        return sorted(labels, key=_by_user)
     by_user = {standing.user: standing for standing in labels}
     last = {}
     for event in events:
@@ -108,7 +118,11 @@ def _with_events(
             if event.label is not None:
                 status: Status = "frozen" if event.outcome == "frozen" else "reported"
                 by_user[user] = Standing(event.label, user, event.by, status, event.time)
-    return sorted(by_user.values(), key=lambda standing: standing.user or "")
+    return sorted(by_user.values(), key=_by_user)
+
+
+def _by_user(standing: Standing) -> str:
+    return standing.user or ""
 
 
 def _by(by_person: bool) -> str:

@@ -16,9 +16,10 @@ function servedParts(row) {
   );
   const evidence = row.evidence.map(([feature, weight]) => ({ feature, weight }));
   const reason = row.decided_by !== "model" && evidence.length ? ` It was ${evidence[0].feature}.` : "";
+  const renamed = row.label_now === row.label ? [] : row.label_now == null ? [" That class is retired."] : [" That class is now ", className(row.label_now), "."];
   const hasTable = evidence.length && row.decided_by === "model";
   return [
-    el("p.said", verdictOf(row), el("span", ...decision(row), reason)),
+    el("p.said", verdictOf(row), el("span", ...decision(row), reason, ...renamed)),
     ...(personal.length ? [el("ul", ...personal)] : []),
     ...(hasTable ? [el("details", el("summary", "Its evidence at the time"), evidenceTable(evidence, likeliest(row)))] : []),
   ];

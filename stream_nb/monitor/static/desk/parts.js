@@ -68,7 +68,7 @@ function truthOf({ labels, users }) {
 export function tick(row) {
   const truth = truthOf(row);
   if (!truth) return el("span.tick");
-  const isMistake = row.label != null && truth.label !== row.label;
+  const isMistake = row.label_now != null && truth.label !== row.label_now;
   const mark = el(`bdi.${isMistake ? "bad" : "good"}`, `${isMistake ? "✗" : "✓"} ${truth.label}`);
   const others = row.labels.length > 1 ? ` +${row.labels.length - 1}` : "";
   return el("span.tick", mark, el("bdi.faint", `${truth.user ?? truth.by ?? "reported"}${others}`));
