@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def read_json_lines(lines: Iterable[str], name: str, options: TableOptions, known: Known) -> Iterator[Item]:
     names = Names([*known, *filter(None, (options.target, options.id))])
     spelled = lru_cache(_REMEMBERED_NAMES)(lambda key: names.find(key) or key)
-    wrapper = _WRAPPED_RECORD if _has_learned_wrapper(known) else _WRAPPED_RECORD | MAIL_FIELDS.keys()
+    wrapper = _Wrapper(name, options, known)
     keys: dict[str, None] = {}
     unseen = {path for path in (options.target, options.id) if path}
     for number, line in enumerate(lines, 1):
@@ -71,21 +71,43 @@ def _decode(line: str) -> dict[str, Any]:
 def _warn_of_quoted_numbers(record: dict[str, Any], options: TableOptions, known: Known, origin: str) -> None:
     """JSON has types, so "1.5" stays text, as on the stage. That is seldom what its writer meant."""
     meant = {"id", options.id, options.target, *options.text, *known}
+    if isinstance(features := record.get("features"), dict):
+        record = {key: value for key, value in record.items() if key not in _MAIL_RECORD} | features
     quoted = [key for key, value in record.items() if isinstance(value, str) and _DECIMAL.fullmatch(value)]
     if OTHERS not in known and (quoted := [key for key in quoted if key not in meant]):
         log.warning("%s: a number in quotes is learned as text, not as a number: %s", origin, listing(quoted))
 
 
-def _has_learned_wrapper(known: Known) -> bool:
-    """The first release read a mail's `features` as a nested object. A model that it taught so goes on so."""
-    inner = (name.removeprefix("features.") for name in known if name.startswith("features."))
-    return any(name.partition(".")[0] not in MAIL_FIELDS for name in inner)
+class _Wrapper:
+    """Tells a record of the input topic from a flat one that happens to have an object called `features`."""
+
+    def __init__(self, name: str, options: TableOptions, known: Known) -> None:
+        self._name, self._options, self._known = name, options, known
+        inner = (each.removeprefix("features.") for each in known if each.startswith("features."))
+        self._is_learned = any(each.partition(".")[0] not in MAIL_FIELDS for each in inner)
+        """The first release read `features` beside a mail as a nested object. A model that it taught goes on so."""
+        self._has_warned = False
+
+    def wraps(self, record: dict[str, Any]) -> bool:
+        if record.keys() <= _WRAPPED_RECORD:
+            return True
+        if self._is_learned:
+            return False
+        if not (others := record.keys() - _WRAPPED_RECORD - MAIL_FIELDS.keys()):
+            return True
+        is_meant = "label" in record or not self._known.keys().isdisjoint(record.get("features", ()))
+        if self._options.target or not is_meant:
+            return False
+        if not self._has_warned:
+            log.warning("%s: as on the stage, these are no features: %s", self._name, listing(sorted(others)))
+            self._has_warned = True
+        return True
 
 
-def _message(record: dict[str, Any], wrapper: set[str], options: TableOptions, origin: str) -> Message:
+def _message(record: dict[str, Any], wrapper: _Wrapper, options: TableOptions, origin: str) -> Message:
     is_mail, has_features = record.keys() <= _MAIL_RECORD, isinstance(record.get("features"), dict)
     label, id = _take(record, options.target), _take(record, options.id)
-    is_wrapped = record.keys() <= wrapper and has_features
+    is_wrapped = has_features and wrapper.wraps(record)
     if is_wrapped or is_mail:
         label = label if options.target else _take(record, "label")
         id = id if options.id else _take(record, "id")

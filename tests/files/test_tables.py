@@ -242,6 +242,14 @@ def test_a_record_with_a_mail_and_features_keeps_both(read):
     assert read(MIXED, "t.jsonl", known={"features.text": str}, target="label") == [message]
 
 
+def test_further_fields_of_the_stages_record_are_left_out_with_a_warning(read, caplog):
+    line = '{"label": "a", "trace": 1, "features": {"n": "1.5"}}\n'
+    assert pairs(read(line * 2, "t.jsonl")) == [({"n": "1.5"}, "a")] * 2
+    assert [message.rpartition(": ")[2] for message in caplog.messages] == ["n", "trace"]
+    assert pairs(read(line.replace("label", "y"), "t.jsonl", known={"n": str})) == [({"n": "1.5"}, None)]
+    assert pairs(read(line, "t.jsonl", target="label")) == [({"trace": 1, "features": {"n": "1.5"}}, "a")]
+
+
 def test_a_model_that_learned_a_mails_features_as_nested_goes_on_so(read):
     [message] = read(MIXED, "t.jsonl", known={"features.n": float}, target="label", id="id")
     assert message.content["features"] == {"n": 1, "text": "x"}
