@@ -61,7 +61,7 @@ class Record:
         for key, value in mapping.items():
             name = key if type(key) is str and not prefix else prefix + _name(key)
             simple = type(value) in _NUMBERS or (
-                type(value) is str and value != "" and not may_be_time(value)
+                type(value) is str and value != "" and (value.isalpha() or not may_be_time(value))
             )
             if simple and name in known and name not in values and name != OTHERS:
                 try:  # the common case, which needs no sorting out
