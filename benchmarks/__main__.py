@@ -14,6 +14,8 @@ NAMES = (
     "visible",
     "released",
     "tables",
+    "classes",
+    "formats",
     "worker",
     "idle",
     "recovery",
@@ -21,6 +23,7 @@ NAMES = (
     "serve",
     "drift",
     "monitor",
+    "history",
     "faults",
 )
 

@@ -18,6 +18,14 @@ def _without_java(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_home(tmp_path_factory):
+    """The monitor keeps its history there unless it is told another place."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def bootstrap(tmp_path_factory):
     """The address of a real Kafka broker, shared by the whole session."""

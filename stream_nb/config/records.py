@@ -73,12 +73,18 @@ class RecordOptions(RegistryOptions):
     label_map: tuple[tuple[str, str], ...] = option(
         _LABEL_PAIR, "Read this label as that class, or with VALUE= as no label. Repeatable.", repeatable=True
     )
+    enrich: bool = option(FLAG, "Copy each input to NAME.enriched, with the verdict in it.", default=False)
+    output_format: str = option(
+        one_of("json", "avro"), "Of predictions and label results. Avro needs the registry.", default="json"
+    )
     no_learn: bool = option(FLAG, "Keep the model as it is. Labels still measure it.", default=False)
 
     def score_options(self) -> "ScoreOptions":
         from stream_nb.records.layout import Layout
         from stream_nb.stage.score import ScoreOptions
 
+        if self.output_format == "avro" and self.schema_registry is None:
+            raise SettingsError("--output-format avro needs --schema-registry")
         labels_layout = Layout(
             id=self.labels_id_field,
             label=self.labels_label_field,
@@ -90,6 +96,8 @@ class RecordOptions(RegistryOptions):
             layout=self._layout(),
             labels_layout=labels_layout,
             registry=self.registry(),
+            enrich=self.enrich,
+            avro=self.output_format == "avro",
             frozen=self.no_learn,
         )
 

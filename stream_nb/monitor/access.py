@@ -9,7 +9,6 @@ from typing import Protocol
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError
 from stream_nb.kafka.description import Description
-from stream_nb.model.model import Model
 from stream_nb.monitor import messages
 from stream_nb.records.inputs import Formats
 from stream_nb.records.outputs import ResultRecord
@@ -65,13 +64,9 @@ class Access(ABC):
     def reader(self) -> Callable[[Incoming], Message]:
         """Reads input records as a worker does now. That raises InputError where one would refuse, and RegistryAway."""
         description, lacks_registry = self.description() or Description(), self.lacks_registry
-        model = self.state.model if self.state else None
-        formats = Formats(
-            self.registry,
-            plain_text=model is None or model.settings.reads_mail or not _has_only_fields(model),
-            any_bytes=description.own_features,
-            connect_types=model is None or model.settings.edition > 1,
-        )
+        formats = Formats(self.registry, any_bytes=description.own_features)
+        if self.state is not None:
+            formats = Formats.for_model(self.state.model, self.registry, description.own_features)
 
         def read(record: Incoming) -> Message:
             if lacks_registry and is_framed(record.value or b""):
@@ -79,10 +74,6 @@ class Access(ABC):
             return messages.read_message(record, description.layout, formats)
 
         return read
-
-
-def _has_only_fields(model: Model) -> bool:
-    return bool(model.evidence.likelihoods) and model.evidence.mail is None
 
 
 class Inputs(Protocol):

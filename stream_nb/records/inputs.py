@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import msgspec
 
@@ -19,6 +19,9 @@ from stream_nb.records.layout import STANDARD, Layout
 from stream_nb.records.misfit import misfit
 from stream_nb.records.registry.registry import Registry, is_framed
 from stream_nb.records.wire import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
+
+if TYPE_CHECKING:
+    from stream_nb.model.model import Model
 
 ID_HEADER = "stream-nb-id"
 LABEL_HEADER = "stream-nb-label"
@@ -44,6 +47,12 @@ class Formats:
     """Whatever else comes, for a program's own feature function."""
     connect_types: bool = True
     """The times and decimals in Kafka Connect's envelope. A model of edition 1 has learned them as they stand."""
+
+    @classmethod
+    def for_model(cls, model: "Model", registry: Registry | None, any_bytes: bool) -> Self:
+        has_only_fields = bool(model.evidence.likelihoods) and model.evidence.mail is None
+        plain_text = model.settings.reads_mail or not has_only_fields
+        return cls(registry, plain_text, any_bytes, connect_types=model.settings.edition > 1)
 
 
 @dataclass(slots=True)

@@ -18,6 +18,7 @@ from stream_nb.model.model import Model
 from stream_nb.model.people.likeness import SenderCode
 from stream_nb.records import outputs
 from stream_nb.records.changes import row_digest
+from stream_nb.records.enrich import enriched
 from stream_nb.records.inputs import Change, Formats, Inbound, decode_input, decode_label, is_own_label
 from stream_nb.records.judged import Judged
 from stream_nb.records.layout import STANDARD, Layout
@@ -79,6 +80,8 @@ class ScoredBatch:
     """By label; None counts the unsure."""
     dead_letters: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)
+    row_labels: int = 0
+    """How many change events came with a label."""
     passed_over: int = 0
     ignored_users: bool = False
     """Whether a record named users, whom the model's edition does not have."""
@@ -103,6 +106,10 @@ class Scorer:
         )
         # A message that comes with feedback is classified only to find out whether the model can use it.
         self._feedback_classifier = replace(self._classifier, explain=0)
+
+    @property
+    def reads_changes(self) -> bool:
+        return self._options.layout.changes
 
     def score(self, queue: deque[Incoming], model: Model, most_labels: int = BATCH_RECORDS) -> ScoredBatch:
         """Take one batch off the front of a queue of input and label records.
@@ -132,13 +139,7 @@ class Scorer:
 
     def _take(self, queue: deque[Incoming], most_labels: int, model: Model) -> list[_Read]:
         options, with_users = self._options, model.settings.edition > 1
-        has_only_fields = bool(model.evidence.likelihoods) and model.evidence.mail is None
-        formats = Formats(
-            options.registry,
-            plain_text=model.settings.reads_mail or not has_only_fields,
-            any_bytes=options.extractor is not None,
-            connect_types=model.settings.edition > 1,
-        )
+        formats = Formats.for_model(model, options.registry, any_bytes=options.extractor is not None)
         batch: list[_Read] = []
         size = labels = 0
         while queue and len(batch) < BATCH_RECORDS and size < BATCH_BYTES and labels < most_labels:
@@ -222,6 +223,10 @@ class Scorer:
         if _size(prediction) > options.largest(prediction.topic):
             raise InputError(f"its prediction would be too large for {prediction.topic}", "limit")
         copies = [routed(self._topics, record, id, verdict)] if options.route else []
+        if options.enrich:
+            told = outputs.PredictionRecord.of(verdict)
+            told.id = id
+            copies.append(enriched(self._topics.enriched, record, told, options.registry))
         for copy in copies:
             if not fits_topic(copy, options.record_bytes):
                 raise InputError(f"its copy would be too large for {copy.topic}", "limit")
@@ -247,6 +252,7 @@ class Scorer:
         withdraws = change.operation == "delete" or (change.operation == "update" and not change.knows_before)
         before = self._row_before(id, change, model)
         source = Location.of(record)
+        scored.row_labels += inbound.label is not None
         scored.events.append(RowChange(id, inbound.label, source, after, change.partial, before, withdraws))
 
     def _row_before(self, id: str, change: Change, model: Model) -> StoredMessage | None:

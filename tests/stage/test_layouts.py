@@ -171,6 +171,7 @@ def test_options_as_a_settings_file_gives_them(tmp_path):
     [
         ({"skip": "draft"}, "FIELD=VALUE"),
         ({"label_map": "A=a,B=b"}, "repeat the option"),
+        ({"output_format": "avro"}, "needs --schema-registry"),
         ({"changes": "debezium", "window": 0}, "needs a --window"),
     ],
 )

@@ -9,15 +9,15 @@ from operator import attrgetter
 from stream_nb.kafka.client.member import Member
 from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.worker.checkpoint import Checkpoint
+from stream_nb.kafka.worker.pace import Pace, RowPace
 from stream_nb.kafka.worker.reporter import Reporter
 from stream_nb.records.registry.registry import RegistryAway
 from stream_nb.records.wire import Incoming, Partition
-from stream_nb.stage.score import BATCH_RECORDS, Scorer, labels_ahead
+from stream_nb.stage.score import Scorer
 from stream_nb.stage.state import State
 
 REGISTRY_RETRY_SECONDS = 2
 _MANY_PASSED_OVER = 1000
-_PATIENCE_SECONDS = 2  # past this the log is held up, by a dead worker perhaps, and mail must not wait for it
 
 
 class Scoring:
@@ -26,12 +26,18 @@ class Scoring:
         """Records that were polled, and are not scored yet."""
         self.committed: dict[Partition, int] = {}
         self.pace = Pace()
+        self.rows = RowPace()
         self.problem: str | None = None
         """Why records are waiting for the schema registry."""
         self._retry_at = 0.0
         self._passed_over = 0
         """How many records in a row were passed over."""
         self._member, self._topics, self._scorer, self._reporter = member, topics, scorer, reporter
+
+    @property
+    def has_work(self) -> bool:
+        """While it waits for the join, the worker must poll."""
+        return bool(self.queue) and not self.rows.waiting
 
     def own(self, partition: Partition, committed: int) -> None:
         self.committed[partition] = committed
@@ -58,8 +64,9 @@ class Scoring:
 
     def add_to(self, checkpoint: Checkpoint, state: State, pass_markers: bool) -> None:
         """Score one batch from the front of the queue."""
+        room = self.rows.room(state) if self._scorer.reads_changes else self.pace.room(state)
         try:
-            scored = self._scorer.score(self.queue, state.model, self.pace.room(state))
+            scored = self._scorer.score(self.queue, state.model, room)
         except RegistryAway as error:
             self._wait_for_registry(error)
             return
@@ -75,6 +82,8 @@ class Scoring:
             self.committed |= offsets
             if scored.labels:
                 self.pace.sent(checkpoint.last_written[Partition(self._topics.learn, 0)], len(scored.labels))
+            if scored.row_labels:
+                self.rows.sent(scored.row_labels, room, checkpoint.last_written)
             if scored.consumed:
                 is_all = scored.passed_over == len(scored.consumed)
                 self._passed_over = self._passed_over + scored.passed_over if is_all else 0
@@ -85,7 +94,7 @@ class Scoring:
 
     def _wait_for_registry(self, error: RegistryAway) -> None:
         """The records stay in Kafka, so that the worker can go on polling, and keeps its place in the group."""
-        self.problem = f"Records wait in Kafka for the schema registry: {error}"
+        self.problem = registry_problem(error)
         self._retry_at = time.monotonic() + REGISTRY_RETRY_SECONDS
         self.queue.clear()
         for partition, committed in self.committed.items():
@@ -93,24 +102,5 @@ class Scoring:
         self.pause_input(True)
 
 
-class Pace:
-    """Keeps a worker from scoring far ahead of the inline labels that it has sent to the learn log."""
-
-    def __init__(self) -> None:
-        self._unapplied: deque[tuple[int, int, float]] = deque()
-        """For each commit: its offset in the log, how many labels it held, and when it was made."""
-        self._labels = 0
-
-    def sent(self, offset: int, labels: int) -> None:
-        self._unapplied.append((offset, labels, time.monotonic()))
-        self._labels += labels
-
-    def room(self, state: State) -> int:
-        """How many labelled messages the next batch may hold; 0 says to wait for the log."""
-        while self._unapplied and self._unapplied[0][0] < state.offset:
-            self._labels -= self._unapplied.popleft()[1]
-        if self._unapplied and time.monotonic() - self._unapplied[0][2] > _PATIENCE_SECONDS:
-            return BATCH_RECORDS
-        allowed = labels_ahead(state.model)
-        room = allowed - self._labels
-        return room if room >= min(allowed // 2, BATCH_RECORDS) else 0
+def registry_problem(error: RegistryAway) -> str:
+    return f"Records wait in Kafka for the schema registry: {error}"

@@ -30,12 +30,15 @@ from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.worker.checkpoint import Checkpoint
 from stream_nb.kafka.worker.keeper import TopicKeeper
 from stream_nb.kafka.worker.leader import Leader
+from stream_nb.kafka.worker.output_format import OutputFormat
 from stream_nb.kafka.worker.reporter import Reporter
-from stream_nb.kafka.worker.scoring import Scoring
+from stream_nb.kafka.worker.scoring import REGISTRY_RETRY_SECONDS, Scoring, registry_problem
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.kafka.worker.window import Window
+from stream_nb.metrics.leaks import LeakWatch
+from stream_nb.records.registry.registry import RegistryAway
 from stream_nb.records.wire import Incoming, Outgoing, Partition
-from stream_nb.stage.score import BATCH_BYTES, ScoreOptions, Scorer, labels_ahead
+from stream_nb.stage.score import BATCH_BYTES, ScoreOptions, Scorer
 from stream_nb.stage.state import State
 
 log = logging.getLogger(__name__)
@@ -47,8 +50,6 @@ _IDLE_FETCH_SECONDS = 2.0
 _IDLE_AFTER_SECONDS = 3.0  # without a record from any topic
 _TURN_SECONDS = 0.025  # a trickle is gathered this long, because a transaction costs as much as 20 mails
 _JOIN_BACKLOG_BYTES = 1 << 19  # this much of an events partition in one poll says that the join is behind
-_POLL_RECORDS = 2000
-_POLL_RECORDS_PER_LABEL = 8
 _OUTBOX_RECORDS = 2000  # past this a follower asks how far the leader has published
 
 
@@ -78,6 +79,8 @@ class Session:
         self._learn = Partition(parts.topics.learn, 0)
         scorer = Scorer(parts.topics, self._state.partitions, parts.options)
         self._scoring = Scoring(member, parts.topics, scorer, parts.reporter)
+        self._format = OutputFormat(parts.topics, parts.options)
+        self._leaks = LeakWatch()
         self._windows: dict[Partition, Window] = {}
         self._events: deque[Incoming] = deque()
         """Records that were polled, and are not joined yet."""
@@ -86,11 +89,24 @@ class Session:
 
     def run(self) -> None:
         try:
+            self._prepare_outputs()
             while self._parts.go_on():
-                if self._scoring.queue or self._events or self._poll():
+                if self._scoring.has_work or self._events or self._poll():
                     self._turn()
         finally:
             self._release()
+
+    def _prepare_outputs(self) -> None:
+        parts = self._parts
+        if parts.options.enrich:  # at once, so that its consumers can start before the first record
+            parts.keeper.add_routes([Outgoing(self._topics.enriched, None)], self._note_deleted)
+        while parts.go_on():
+            try:
+                self._format.register()
+                return
+            except RegistryAway as error:
+                parts.reporter.report("restoring", problems={"registry-away": registry_problem(error)})
+                time.sleep(REGISTRY_RETRY_SECONDS)
 
     @property
     def _state(self) -> State:
@@ -106,7 +122,7 @@ class Session:
         for consumer in self._member, self._parts.replica:
             consumer.let_fetches_wait(_IDLE_FETCH_SECONDS if idle else 0)
         try:
-            batches = self._member.poll(_IDLE_POLL_SECONDS if idle else _POLL_SECONDS, self._poll_records())
+            batches = self._member.poll(_IDLE_POLL_SECONDS if idle else _POLL_SECONDS)
         except OffsetGone:
             batches = None
         self._polled_at = time.monotonic()
@@ -122,17 +138,8 @@ class Session:
             join_is_behind |= window.live and _size(batch) >= _JOIN_BACKLOG_BYTES
         self._scoring.take(batches.values())
         # Scoring feeds the join, which would otherwise fall ever further behind in a backlog.
-        self._scoring.pause_input(join_is_behind)
+        self._scoring.pause_input(join_is_behind or self._scoring.rows.waiting)
         return True
-
-    def _poll_records(self) -> int:
-        """The labels of database rows reach the model through the join, and so only after the next poll.
-
-        Short polls keep a young model from scoring a whole backlog before it has learned any of them.
-        """
-        if not self._parts.options.layout.changes or self._parts.options.frozen:
-            return _POLL_RECORDS
-        return min(_POLL_RECORDS, _POLL_RECORDS_PER_LABEL * labels_ahead(self._state.model))
 
     def _turn(self) -> None:
         must_wait = not self._scoring.pace.room(self._state)
@@ -157,6 +164,9 @@ class Session:
         for window in self._windows.values():
             window.add_to(checkpoint, pass_markers=tidy and not self._events)
         parts.leader.add_to(checkpoint, self._state, parts.replica.last_snapshot)
+        self._scoring.rows.joined(
+            {at: window.committed for at, window in self._windows.items() if window.live}
+        )
         self._scoring.add_to(checkpoint, self._state, pass_markers=tidy)
         if not (checkpoint.records or (tidy and checkpoint.offsets)):
             return
@@ -164,6 +174,7 @@ class Session:
             parts.keeper.add_routes(checkpoint.records, self._routes_added)
         if huge:
             memory.release()
+        checkpoint.records = self._format.apply(checkpoint.records)
         checkpoint.commit(self._transactor, self._member.generation)
         self._gather_until = self._polled_at + _TURN_SECONDS
 
@@ -230,11 +241,14 @@ class Session:
         self._parts.leader.lead(None)
 
     def _routes_added(self, deleted: list[str]) -> None:
+        self._note_deleted(deleted)
+        if self._parts.reporter.due:
+            self._report()
+
+    def _note_deleted(self, deleted: list[str]) -> None:
         for topic in deleted:
             message = f"{topic} was deleted, and is created again. What its readers had not read is lost."
             self._parts.reporter.alert("topic-deleted", message)
-        if self._parts.reporter.due:
-            self._report()
 
     def _report(self) -> None:
         leader = self._parts.leader
@@ -255,7 +269,8 @@ class Session:
 
     def _warnings(self) -> list[str]:
         waiting = Caution(self._state.model, self._parts.options.decision).waiting_for()
-        return [warning for warning in (waiting, self._scoring.warning) if warning is not None]
+        own = [warning for warning in (waiting, self._scoring.warning) if warning is not None]
+        return own + self._leaks.warnings(self._state.model)
 
 
 def _size(records: list[Incoming] | list[Outgoing]) -> int:
