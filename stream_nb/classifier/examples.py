@@ -105,7 +105,7 @@ def split_off_mail(record: Features) -> tuple[Features, Mail | None]:
     for name, value in record.items():
         part = MAIL_FIELDS.get(name.lower()) if isinstance(name, str) else None
         if part is not None and isinstance(value, str | int | float):
-            parts[part] = str(value)
+            parts[part] = f"{parts[part]}\n{value}" if part in parts else str(value)  # `Text` and `text`
         else:
             rest[name] = value
     return rest, compose_mail(**parts) if parts else None

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_nb.errors import InputError, LaterVersionError
 from stream_nb.model.hashed.tokens import HashedTokens
@@ -20,6 +21,11 @@ def _pack(value: object) -> object:
     if isinstance(value, HashedTokens):
         return msgspec.msgpack.Ext(_HASHED_TOKENS, value.to_bytes())
     return as_builtin(value)
+
+
+def _pack_as_first_edition(value: object) -> object:
+    """To that edition, numpy's times in nanoseconds are numbers."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else _pack(value)
 
 
 def as_builtin(value: object) -> object:
@@ -42,17 +48,18 @@ def _unpack(code: int, data: memoryview) -> HashedTokens:
 
 
 _encoder = msgspec.msgpack.Encoder(enc_hook=_pack)
+_first_encoder = msgspec.msgpack.Encoder(enc_hook=_pack_as_first_edition)
 _decoder = msgspec.msgpack.Decoder(dict[Any, Any], ext_hook=_unpack)
 
 
-def encode_features(x: Features) -> bytes:
+def encode_features(x: Features, first_edition: bool = False) -> bytes:
     """The features as MessagePack, which keeps every bit of a float.
 
     >>> decode_features(encode_features({"size": 0.1, "tags": ["a"]}))
     {'size': 0.1, 'tags': ['a']}
     """
     try:
-        return _encoder.encode(builtin_throughout(x))
+        return _first_encoder.encode(x) if first_edition else _encoder.encode(builtin_throughout(x))
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"a value cannot be stored ({type(error).__name__})") from None
 

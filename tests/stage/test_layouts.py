@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 
+import numpy as np
 import pytest
 
 from stream_nb.config.groups import RunOptions
@@ -195,3 +196,20 @@ def test_frozen_model_is_measured_and_not_taught(make_bench):
     bench.label("b", "ham")
     assert bench.stage.state.quality.report()["errors"] == 0
     assert (bench.model.checksum(), bench.model.version) == before
+
+
+def test_first_edition_goes_on_learning_numpy_s_times_as_numbers(make_bench):
+    bench = make_bench(
+        {"preset": "textbook", "edition": 1}, extractor=lambda _: {"at": np.datetime64(5, "ns")}
+    )
+    assert outcomes(bench.send({"text": "a", "label": "a"})) == ["learned"]
+    assert bench.model.describe()["features"]["at"]["likelihood"] == "gaussian"
+
+
+def test_column_that_differs_from_a_mail_s_part_only_in_case_is_read_too(make_bench):
+    bench = make_bench(explain=20)
+    for n in range(3):
+        bench.send({"text": f"one {n}", "features": {"Text": "zebra"}, "label": "a"})
+        bench.send({"text": f"one {n}", "features": {"Text": "heron"}, "label": "b"})
+    evidence = bench.predict({"text": "one", "features": {"Text": "zebra"}})["evidence"]
+    assert any("zebra" in item["feature"] for item in evidence)
