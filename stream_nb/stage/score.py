@@ -199,7 +199,7 @@ class Scorer:
         example, gets_verdict = verdict.example, self._gets_verdict(record, inbound)
         id = example.id or _own_id(record, inbound, example.digest)
         try:  # All that can fail comes before the first change to `scored`.
-            features = encode_features(example.features, first_edition=not with_users)
+            features = encode_features(example.features, first_edition=model.settings.edition == 1)
             message = StoredMessage(id, example.digest, features, None)
             if model.settings.edition > 1:  # A user may label it later, even if it names none.
                 message.sender = SenderCode.of(example.sender)
