@@ -108,7 +108,9 @@ class _Stage:
     def remains(self) -> list[str]:
         from stream_nb.kafka.remains import remains
 
-        places = remains(self._connection, self._topics, self.model().classes, time.time())
+        model = self.model()
+        labels = [*model.classes, *model.names.former]  # Former names may have route topics too.
+        places = remains(self._connection, self._topics, labels, time.time())
         return [
             *places,
             "Each `stream-nb serve`: mail that it owes Kafka, and its copy of the model, until it has caught up",

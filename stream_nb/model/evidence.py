@@ -131,6 +131,8 @@ class Evidence:
         if self.mail:
             self.mail.pour_class(c, into)
         self._remove_class(c)
+        if self.mail:
+            self.mail.review()
 
     def retire(self, label: str) -> None:
         """Remove a class with all that it has counted. Its features stay, unless no message is left."""
@@ -140,6 +142,8 @@ class Evidence:
         for likelihood in self.likelihoods.values():
             likelihood.discard_class(c)
         self._remove_class(c)
+        if self.mail:
+            self.mail.review()
 
     def refresh(self) -> None:
         """Cut all bins anew. What a number says then depends on the records alone, and not on their order."""

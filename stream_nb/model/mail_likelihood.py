@@ -22,6 +22,9 @@ class MailLikelihood(Protocol):
     def pour_class(self, c: int, into: int) -> None:
         """Give a class's mails to another, where they can then be reverted. `remove_class` must follow."""
 
+    def review(self) -> None:
+        """Is called once classes have been merged or retired."""
+
     def log_terms(self, mails: Sequence[HashedTokens]) -> list[list[float]]:
         """Log odds by mail and class."""
 

@@ -102,6 +102,21 @@ def test_a_mail_model_gives_back_every_count_after_a_merge_or_a_retirement(old, 
     assert model.describe()["mail"]["rows_used"] == [0, 0]
 
 
+def test_a_merged_mail_model_is_about_as_good_as_one_that_was_taught_so():
+    given, fresh = (lessons(seed, mail=True, count=400) for seed in (3, 4))
+    options = {"preset": "mail", "schema": {"*": "ignore"}}
+    model, other = taught(given, **options), taught(lessons(3, {"news": "spam"}, True, 400), **options)
+    model.relabel("news", "spam")
+
+    def errors(one):
+        predictions = one.predict(each.features for each in fresh)
+        return sum(
+            (p.label == "ham") != (each.label == "ham") for p, each in zip(predictions, fresh, strict=True)
+        )
+
+    assert errors(model) <= 1.25 * errors(other) < len(fresh) / 4
+
+
 def test_a_former_name_counts_as_the_present_one_through_a_chain():
     model = three()
     model.relabel("a", "b")

@@ -54,6 +54,15 @@ def test_a_whole_weight_equals_repeating_the_record(preset, schema, seed):
     )
 
 
+def test_after_a_refresh_the_order_of_weighted_numbers_does_not_matter():
+    weighted = [Lesson(x, y, weight=1 + i % 4) for i, (x, y) in enumerate(PAIRS)]
+    repeated = [Lesson(each.features, each.label) for each in weighted for _ in range(each.weight)]
+    models = [taught(lessons, schema=NO_STRINGS) for lessons in (weighted[::-1], repeated)]
+    for model in models:
+        model.evidence.refresh()
+    assert_alike(*models)
+
+
 def test_a_weight_does_not_make_noise_look_telling():
     draw = random.Random(1)
     noise = [{"text": " ".join(f"w{draw.randrange(3000)}" for _ in range(12))} for _ in range(700)]

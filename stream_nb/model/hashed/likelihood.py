@@ -94,6 +94,11 @@ class HashedLikelihood:
         state.rehearsal.pour_class(c, into)
         state.totals[into] += state.totals[c]
 
+    def review(self) -> None:
+        """Mails were weighed by the errors among the old classes, so the kept ones are weighed anew."""
+        for c, kept in self._state.rehearsal.after_a_change():
+            self._rehearse(c, kept)
+
     def log_terms(self, mails: Sequence[HashedTokens]) -> list[list[float]]:
         """Log odds by mail and class."""
         if len(mails) == 1:

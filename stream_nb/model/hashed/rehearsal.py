@@ -19,6 +19,7 @@ _SHORTEST_RUN, _LONGEST_RUN = 24, 500
 # earlier mails weighed again, which also gives the field weights more to go by.
 _YOUNG_LESSONS, _REVIEWS = 300, 2
 _FEWEST_TO_REVIEW = 3  # In a class. With fewer, little is left of it once a mail is taken out.
+_SCORES_AFTER_A_CHANGE = 40_000  # Mails times classes. A stage scores nothing meanwhile.
 _GOLDEN = 0x9E3779B1  # Its multiples spread evenly over 32 bits.
 
 
@@ -43,13 +44,7 @@ class Rehearsal(msgspec.Struct, array_like=True):
         self.last_class, self.run = -1, 0
 
     def pour_class(self, c: int, into: int) -> None:
-        """The samples are shuffled together like two packs of cards, so that a trim takes from both."""
-        placed = [
-            ((at + 1) / len(sample), kept)
-            for sample in (self.samples[into], self.samples[c])
-            for at, kept in enumerate(sample)
-        ]
-        self.samples[into] = [kept for _, kept in sorted(placed, key=lambda each: each[0])]
+        self.samples[into] = [kept for _, kept in self._mixed([into, c])]
         self.lessons[into] += self.lessons[c]
 
     def note(self, c: int) -> tuple[bool, tuple[int, Kept] | None]:
@@ -85,6 +80,11 @@ class Rehearsal(msgspec.Struct, array_like=True):
         draws = [(lessons * _REVIEWS + turn) * _GOLDEN % (1 << 32) for turn in range(_REVIEWS)]
         return [mails[draw * len(mails) >> 32] for draw in draws]
 
+    def after_a_change(self) -> list[tuple[int, Kept]]:
+        """The mails to rehearse when classes were merged or retired: the latest, as many as take little time."""
+        classes = [c for c, sample in enumerate(self.samples) if len(sample) >= _FEWEST_TO_REVIEW]
+        return self._mixed(classes)[-(_SCORES_AFTER_A_CHANGE // len(self.samples)) :] if classes else []
+
     def offer(self, mail: HashedTokens, c: int, weight: int) -> list[tuple[int, Kept]]:
         """Perhaps keep a mail that was just learned. Returns those that leave, with their classes."""
         room = min(_PER_CLASS, _IN_ALL // len(self.samples))
@@ -115,3 +115,12 @@ class Rehearsal(msgspec.Struct, array_like=True):
             if kept.learned == learned and kept.tokens == tokens:
                 return kept
         return None
+
+    def _mixed(self, classes: list[int]) -> list[tuple[int, Kept]]:
+        """These classes' mails, spread evenly among each other, and each class's in their order."""
+        placed = [
+            ((at + 1) / len(self.samples[c]), c, kept)
+            for c in classes
+            for at, kept in enumerate(self.samples[c])
+        ]
+        return [(c, kept) for _, c, kept in sorted(placed, key=lambda each: each[0])]
