@@ -106,7 +106,7 @@ def _lines(done: "Relabelled") -> Iterator[str]:
     if done.stood_for not in (None, old):
         yield f"Labels that say {new} no longer count as {done.stood_for}, even if they were sent before now."
     if old is not None:
-        yield f"Where --cost or --unsure names {old}, change it: those options do not follow."
+        yield f"If they name {old}, change --cost, --unsure, and the --folder that --file-mail fills."
         yield f"With --route, the route topic of {old} gets nothing more" + (
             "." if new is None else f": its consumers should read that of {new}."
         )

@@ -13,8 +13,9 @@ import click
 
 from stream_nb.cli import classes
 from stream_nb.cli.kafka_options import kafka_options, partitions_option, replication_option
+from stream_nb.cli.kind_type import KindType
 from stream_nb.cli.options import DURATION, FILE, json_option
-from stream_nb.cli.target import since_time
+from stream_nb.config import kinds
 from stream_nb.errors import BrokerError, SettingsError, StreamNBError
 from stream_nb.text import printable
 
@@ -127,10 +128,14 @@ def import_(
     "--to", "version", type=click.IntRange(min=0), metavar="VERSION", help="Go back to this version."
 )
 @click.option("--ago", type=DURATION, help="Go back this long.")
-@click.option("--since", metavar="WHEN", help="Take back all since this time, such as 2025-03-01T09:30:00Z.")
+@click.option(
+    "--since",
+    type=KindType(kinds.MOMENT),
+    help="Take back all since this time, such as 2025-03-01T09:30:00Z.",
+)
 @kafka_options
 def rollback(
-    version: int | None, ago: float | None, since: str | None, connection: "Connection", topics: "Topics"
+    version: int | None, ago: float | None, since: float | None, connection: "Connection", topics: "Topics"
 ) -> None:
     """Go back to an earlier model: by default, the last snapshot before the present version.
 
@@ -147,7 +152,7 @@ def rollback(
         raise SettingsError("give --to or --ago, not both")
     if since is not None and (version is not None or ago is not None):
         raise SettingsError("give --since without --to and --ago")
-    until = since_time(since) if since is not None else None if ago is None else time.time() - ago
+    until = since if ago is None else time.time() - ago
     if history.is_lost(connection, topics):
         if version is not None or until is not None:
             raise history.LogLost(topics)

@@ -1,9 +1,8 @@
-"""The model that the `user` and `rule` commands work on: a file's, or a stage's."""
+"""The model that an administrator's orders work on: a file's, or a stage's."""
 
 import functools
 import time
 from contextlib import closing
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -12,7 +11,7 @@ import click
 from stream_nb.cli.kafka_options import kafka_options
 from stream_nb.cli.options import FILE, Command
 from stream_nb.config import kinds
-from stream_nb.errors import SettingsError, StreamNBError
+from stream_nb.errors import StreamNBError
 
 if TYPE_CHECKING:
     from stream_nb.kafka.client.connection import Connection
@@ -47,21 +46,8 @@ def target_options(command: Command) -> Command:
 
 
 def since_time(text: str) -> float:
-    """The value of a `--since`, in Unix seconds."""
-    try:
-        ago: float = kinds.DURATION.read(text)
-    except SettingsError:
-        pass
-    else:
-        if text.strip()[-1].isalpha():  # A bare number may be meant as a date, such as 20250301.
-            return max(0.0, time.time() - ago)
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise SettingsError(
-            "--since takes a duration such as 2h, or a time such as 2025-03-01T09:30:00Z"
-        ) from None
-    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    """A duration ago or a time, in Unix seconds."""
+    return float(kinds.MOMENT.read(text))
 
 
 class _File:

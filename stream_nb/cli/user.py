@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stream_nb.cli.kind_type import KindType
 from stream_nb.cli.options import json_option, user_name
 from stream_nb.cli.rule import rule_line
-from stream_nb.cli.target import Target, since_time, target_options
+from stream_nb.cli.target import Target, target_options
+from stream_nb.config import kinds
 from stream_nb.text import printable, utc
 
 if TYPE_CHECKING:
@@ -62,21 +64,20 @@ def show(user: str, as_json: bool, target: Target) -> None:
 @click.option(
     "--since",
     required=True,
-    metavar="WHEN",
+    type=KindType(kinds.MOMENT),
     help="How long ago, such as 2h, or a time such as 2025-03-01T09:30:00Z. A time without a zone is in UTC.",
 )
 @target_options
-def undo(user: str, since: str, target: Target) -> None:
+def undo(user: str, since: float, target: Target) -> None:
     """Take out the labels that a user has given since then, and no others.
 
     Each of those messages gets back the label that it had before. No mail is moved or published.
     """
     from stream_nb.stage.learn_log import Undo
 
-    start = since_time(since)
-    withdrawal = target.submit(Undo(user, start)).withdrawal
+    withdrawal = target.submit(Undo(user, since)).withdrawal
     assert withdrawal is not None
-    _print([f"Undid what {user} has taught since {utc(start)}.", *_withdrawn(withdrawal)])
+    _print([f"Undid what {user} has taught since {utc(since)}.", *_withdrawn(withdrawal)])
 
 
 @command.command("release")

@@ -79,7 +79,7 @@ def test_rules_are_added_changed_removed_and_forgotten(cli):
         (["rule", "add", "example.org", "spam", "--for-user", ""], 2, "empty"),
         (["user", "show", "nobody"], 1, "no user"),
         (["user", "undo", "nobody", "--since", "2h"], 1, "no user"),
-        (["user", "undo", "ann", "--since", "7200"], 2, "--since takes"),
+        (["user", "undo", "ann", "--since", "7200"], 2, "is no duration such as"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(cli, tmp_path, words, status, cause):
