@@ -7,6 +7,7 @@ import logging
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import msgspec
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 KEY = b"description"
+
+_Setting = TypeVar("_Setting")
 
 _OFFSETS_READ = 100  # the newest description is the last record, unless another program wrote to the topic
 _KEPT = {"retention.ms": FOREVER, "retention.bytes": FOREVER}
@@ -88,23 +91,32 @@ def read_description(connection: Connection, name: str) -> Description | None:
             raise
         log.debug("Going on with the names that were given: %s", error)
         return None
-    return None if value is None else _decode(value, topic)
+    return (
+        None if value is None else decode_setting(value, Description, FORMAT, f"the description in {topic}")
+    )
 
 
 def publish_description(
     connection: Connection, topics: Topics, description: Description, replication: int | None = None
 ) -> None:
     """A failure is only a warning, since a stage works without its description."""
-    topic = settings_topic(topics.name)
     value = msgspec.json.encode({"format": FORMAT, **msgspec.to_builtins(description)})
     try:
-        if topic in topics.renamed:
-            raise BrokerError(f"{topic} is named for another purpose")
-        provision(connection, [TopicPlan(topic, 1, _KEPT)], replication)
-        with connection.explained(f"write to {topic}"), closing(Producer(connection)) as producer:
-            producer.send(Outgoing(topic, value, KEY, partition=0)).wait(connection.request_seconds)
+        write_setting(connection, topics, KEY, value, replication)
     except BrokerError as error:
         log.warning("Other commands cannot learn this worker's topics and settings from Kafka: %s", error)
+
+
+def write_setting(
+    connection: Connection, topics: Topics, key: bytes, value: bytes, replication: int | None
+) -> None:
+    """Creates NAME.settings if it is missing."""
+    topic = settings_topic(topics.name)
+    if topic in topics.renamed:
+        raise BrokerError(f"{topic} is named for another purpose")
+    provision(connection, [TopicPlan(topic, 1, _KEPT)], replication)
+    with connection.explained(f"write to {topic}"), closing(Producer(connection)) as producer:
+        producer.send(Outgoing(topic, value, key, partition=0)).wait(connection.request_seconds)
 
 
 def _by_role(topics: Topics) -> dict[str, str]:
@@ -120,13 +132,12 @@ def _newest(connection: Connection, topic: str) -> bytes | None:
     return values[-1] if values else None
 
 
-def _decode(value: bytes, topic: str) -> Description:
+def decode_setting(value: bytes, kind: type[_Setting], newest_format: int, what: str) -> _Setting:
     try:
-        if msgspec.json.decode(value, type=_Format).format > FORMAT:
-            raise LaterVersionError(f"the description in {topic}")
-        return msgspec.json.decode(value, type=Description)
+        if msgspec.json.decode(value, type=_Format).format > newest_format:
+            raise LaterVersionError(what)
+        return msgspec.json.decode(value, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise BrokerError(
-            f"the description in {topic} is damaged ({error}):"
-            " delete that topic, and start a worker with all of the stage's options"
+            f"{what} is damaged ({error}): delete that topic, and start a worker with all of the stage's options"
         ) from None

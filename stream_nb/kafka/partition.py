@@ -7,6 +7,7 @@ from typing import Self
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.client.consumer import QUICK_FETCH_MS, Consumer
+from stream_nb.kafka.client.errors import OffsetGone
 from stream_nb.records.wire import Incoming, Partition
 
 _STUCK_SECONDS = 30  # longer than a dead worker's transaction can hold a reader up
@@ -54,6 +55,16 @@ class PartitionReader:
 
     def read(self, offsets: range) -> Iterator[Incoming]:
         return (record for batch in self.batches(offsets) for record in batch if record.offset < offsets.stop)
+
+    def read_all(self) -> list[Incoming]:
+        """Starts again if the partition's head is trimmed meanwhile."""
+        while True:
+            span = self.span()
+            try:
+                return list(self.read(span))
+            except OffsetGone:
+                if self.span().start == span.start:
+                    raise
 
     def batches(self, offsets: range) -> Iterator[list[Incoming]]:
         """The records as they are fetched, so the last batch may go past the range."""

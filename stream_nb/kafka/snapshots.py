@@ -152,8 +152,8 @@ class Snapshots:
         ):
             return {}
         with self._connection.explained(f"read {self._topics.snapshots}"), self._reader(_INDEX) as reader:
-            records = reader.read(reader.span())
-            return {record.offset: manifest for record in records for manifest in MANIFESTS.unpack(record)}
+            records = reader.read_all()
+        return {record.offset: manifest for record in records for manifest in MANIFESTS.unpack(record)}
 
     def _chunks(self, manifest: Manifest) -> Iterator[bytes]:
         """Raises after the last chunk if they do not add up. Two writers' chunks may be interleaved."""

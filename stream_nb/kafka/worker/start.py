@@ -13,17 +13,16 @@ from typing import Literal
 
 import msgspec
 
-from stream_nb.errors import BrokerError, LaterVersionError
+from stream_nb.errors import BrokerError
 from stream_nb.kafka import description
 from stream_nb.kafka.client.admin import TopicInfo, administer
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.client.errors import acl_refusal
-from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.partition import PartitionReader
-from stream_nb.kafka.provisioning import FOREVER, TopicPlan, partition_counts, provision
+from stream_nb.kafka.provisioning import partition_counts
 from stream_nb.kafka.topics import Topics
-from stream_nb.records.wire import Outgoing, Partition
+from stream_nb.records.wire import Partition
 from stream_nb.text import utc
 
 log = logging.getLogger(__name__)
@@ -36,10 +35,6 @@ KEY = b"start"
 LARGE_BACKLOG = 10_000  # records; scoring fewer by mistake does little harm
 _COORDINATOR_SECONDS = 30
 _OFFSETS_READ = 100  # the record is the first, unless another program wrote to the topic
-
-
-class _Format(msgspec.Struct):
-    format: int
 
 
 class TopicStart(msgspec.Struct):
@@ -84,7 +79,12 @@ def propose_start(
                 with closing(Consumer(connection)) as consumer:
                     offsets |= consumer.offsets_at(partitions, moment)
             start.topics[name] = TopicStart(topic.id, [offsets[partition] for partition in partitions])
-    _write(connection, topics, start, replication)
+    try:
+        description.write_setting(connection, topics, KEY, msgspec.json.encode(start), replication)
+    except BrokerError as error:
+        raise BrokerError(
+            f"--from must be kept in {description.settings_topic(topics.name)}: {error}"
+        ) from error
     return start
 
 
@@ -96,7 +96,9 @@ def _read_start(connection: Connection, name: str) -> Start | None:
     with connection.explained(f"read {topic}"), PartitionReader(connection, topic) as reader:
         records = reader.read(reader.span()[:_OFFSETS_READ])
         first = next((record for record in records if record.key in (KEY, description.KEY)), None)
-    return _decode(first.value or b"", topic) if first and first.key == KEY else None
+    if first is None or first.key != KEY:
+        return None
+    return description.decode_setting(first.value or b"", Start, FORMAT, f"the stage's start in {topic}")
 
 
 def settle_start(connection: Connection, topics: Topics, from_: From, proposed: Start | None) -> Start | None:
@@ -146,29 +148,3 @@ def _with_history(topics: Topics) -> list[str]:
 
 def _partitions(name: str, topic: TopicInfo) -> list[Partition]:
     return [Partition(name, index) for index in range(topic.partitions)]
-
-
-def _write(connection: Connection, topics: Topics, start: Start, replication: int | None) -> None:
-    topic = description.settings_topic(topics.name)
-    try:
-        if topic in topics.renamed:
-            raise BrokerError("it is named for another purpose")
-        kept = {"retention.ms": FOREVER, "retention.bytes": FOREVER}
-        provision(connection, [TopicPlan(topic, 1, kept)], replication)
-        with connection.explained(f"write to {topic}"), closing(Producer(connection)) as producer:
-            record = Outgoing(topic, msgspec.json.encode(start), KEY, partition=0)
-            producer.send(record).wait(connection.request_seconds)
-    except BrokerError as error:
-        raise BrokerError(f"--from must be kept in {topic}: {error}") from error
-
-
-def _decode(value: bytes, topic: str) -> Start:
-    try:
-        if msgspec.json.decode(value, type=_Format).format > FORMAT:
-            raise LaterVersionError(f"the stage's start in {topic}")
-        return msgspec.json.decode(value, type=Start)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BrokerError(
-            f"the stage's start in {topic} is damaged ({error}):"
-            " delete that topic, and start a worker with all of the stage's options"
-        ) from None
