@@ -50,7 +50,7 @@ class Finding:
     suspects: dict[str | None, Share]
     """Empty if the errors are spread over many users. None stands for the labels without a user."""
     typical: Given
-    """An error of the commonest sort."""
+    """An error that has the label which most errors have."""
 
 
 def find_cause(labels: Sequence[Given], noticed: float) -> Finding | None:
@@ -62,8 +62,8 @@ def find_cause(labels: Sequence[Given], noticed: float) -> Finding | None:
     usual = sum(each.contradicts for each in before) / len(before)
     suspects = {user: Share.of(_burst(user, before, since)) for user in _suspects(since, usual)}
     errors = [each for each in since if each.contradicts]
-    [(pair, _)] = Counter((each.label, each.verdict) for each in errors).most_common(1)
-    return Finding(Share.of(since), suspects, next(e for e in errors if (e.label, e.verdict) == pair))
+    [(label, _)] = Counter(each.label for each in errors).most_common(1)
+    return Finding(Share.of(since), suspects, next(each for each in errors if each.label == label))
 
 
 def _last_rise(errors: list[bool]) -> int | None:

@@ -108,8 +108,5 @@ def _facts(finding: Finding) -> str:
         f"{share.errors:,} of {share.labels:,} labels {whose}"
         for whose, share in (shares or {"from all users": finding.whole}).items()
     )
-    typical = finding.typical
-    return (
-        f"Since {utc(finding.whole.first)}, {counts} contradicted the verdict,"
-        f" most often with “{typical.label}” for “{typical.verdict}”."
-    )
+    since, label = utc(finding.whole.first), finding.typical.label
+    return f"Since {since}, {counts} contradicted the verdict, most often by saying “{label}”."

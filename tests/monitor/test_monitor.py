@@ -7,9 +7,12 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from stream_nb.kafka.client.errors import NotAllowed
+from stream_nb.kafka.lag import LagMeter
 from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.sampling import MAX_LOOKUP_BYTES, Lookup, Sampler
 from stream_nb.kafka.topics import Topics
+from stream_nb.monitor.kafka_link import KafkaLink
 from stream_nb.records.wire import Location
 from tests.support.browser import chromium, open_page
 from tests.support.kafka import produce, wait_for, worker
@@ -51,6 +54,17 @@ def test_a_stream_is_seen_and_corrected_in_every_view(bootstrap, connection, nam
         expect(page.locator("#problems")).to_contain_text("No worker is running")
         assert fetch(monitor.url + "health")[0] == 503
     assert monitor.returncode == 0
+
+
+def test_a_monitor_that_may_not_see_the_group_says_so_and_goes_on(connection, topics, monkeypatch):
+    def refuse(*_):
+        raise NotAllowed("GroupAuthorizationFailedError")
+
+    monkeypatch.setattr(LagMeter, "measure", refuse)
+    with KafkaLink(connection, topics) as link:
+        view = link.board.view()
+    assert (view.connected, view.load.lag) == (True, None)
+    assert view.warnings[0].startswith("The lag is not known: cannot read the group's offsets: Kafka's ACLs")
 
 
 def test_a_round_reads_only_the_newest_of_a_fast_topic(bootstrap, connection, topics):

@@ -92,7 +92,7 @@ def test_after_late_labels_each_tile_has_one_window(browser, scene, serve):
     scene.run(2)
     url = serve()
     with open_page(browser, url, **LAPTOP) as page:
-        expect(tile(page, "Corrections per 1,000")).to_have_text(["2.0", "50 of 25,000 predictions"])
+        expect(tile(page, "Corrections")).to_have_text(["2.0", "per 1,000: 50 of 25,000 predictions"])
         expect(tile(page, "Labelled")).to_have_text(["4.0%", "1,000 of 25,000 predictions"])
         expect(tile(page, "Accuracy")).to_have_text(["95.0%", "of 1,000 labels; most have none"])
         page.get_by_text("Thresholds for spam").click()

@@ -25,12 +25,13 @@ function tiles({ quality, quality_is_old, load, lag, now }, figures) {
   const sparse = figures.labelled > 0 && figures.labelled_share < WELL_LABELLED;
   // Each note names the window of its figure. Workers of the first release report no coverage.
   const { coverage } = figures;
-  const covered = (count) => `${coverage ? `${number(count(coverage))} ` : ""}of ${number((coverage ?? figures).predictions)} predictions`;
+  const covered = (field) =>
+    coverage ? `${number(coverage[field])} of ${number(coverage.predictions)} predictions` : `of ${number(figures.predictions)} predictions`;
   const reported = [
     ["Predictions", number(quality.predictions), `in all; now ${number(load.rate)} a second`],
     ["Accuracy", percent(figures.accuracy), `of ${number(figures.labelled)} labels; ${sparse ? "most have none" : `log loss ${number(figures.log_loss, 3)}`}`],
-    ["Corrections per 1,000", number(figures.corrections_per_thousand, 1), covered(({ errors }) => errors)],
-    ["Labelled", percent(figures.labelled_share), covered(({ labelled }) => labelled)],
+    ["Corrections", number(figures.corrections_per_thousand, 1), `per 1,000: ${covered("errors")}`],
+    ["Labelled", percent(figures.labelled_share), covered("labelled")],
     ["Unsure", percent(figures.unsure_share), `${number(figures.unsure)} of ${number(figures.predictions)} predictions`],
   ];
   const tile = (spec, name, value, note) => el(spec, el("dt", name), el("dd", value), el("dd.faint", note));
@@ -59,11 +60,12 @@ function charts({ history, alerts, now, old_since }) {
 
   const last = history.findLast((point) => point.unsure != null);
   const classes = Object.keys(last?.shares ?? {}).sort();
+  const share = (value) => (point) => (point.unsure == null ? null : value(point) ?? 0); // A class may be newer than a point.
   const stacked = classes.length > MOST_LINES;
   byId("share-chart").parentElement.classList.toggle("wide", stacked);
   draw(byId("share-chart"), span, [
-    ...classes.map((name) => series(name, colour(name), (point) => own(point.shares, name))),
-    ...(last?.other_share == null ? [] : [series("other classes", "grey", (point) => point.other_share)]),
+    ...classes.map((name) => series(name, colour(name), share((point) => own(point.shares, name)))),
+    ...(last?.other_share == null ? [] : [series("other classes", "grey", share((point) => point.other_share))]),
     series("unsure", "unsure", (point) => point.unsure),
   ], { ...RATIO, least: 0.1, stacked });
 }
