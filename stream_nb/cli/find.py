@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli.kafka_options import kafka_options
+from stream_nb.cli.kind_type import KindType
 from stream_nb.cli.options import option_group
-from stream_nb.cli.target import since_time
+from stream_nb.config.kinds import MOMENT
 from stream_nb.config.registry import RegistryOptions
 from stream_nb.errors import InputError, SettingsError
 from stream_nb.text import printable, utc
@@ -53,9 +54,14 @@ state_dir_option = click.option(
 @click.option("--verdict", default="", metavar="LABEL", help="Only predictions of this class.")
 @click.option("--only-unsure", is_flag=True, help="Only unsure predictions.")
 @click.option(
-    "--since", metavar="WHEN", help="How long ago, such as 2h, or a time such as 2025-03-01T09:30:00Z."
+    "--since",
+    type=KindType(MOMENT),
+    metavar="WHEN",
+    help="How long ago, such as 2h, or a time such as 2025-03-01T09:30:00Z.",
 )
-@click.option("--until", metavar="WHEN", help="Likewise. A time without a zone is in UTC.")
+@click.option(
+    "--until", type=KindType(MOMENT), metavar="WHEN", help="Likewise. A time without a zone is in UTC."
+)
 @click.option(
     "--limit", type=click.IntRange(min=0), default=50, metavar="N", help="0 shows all.  [default: 50]"
 )
@@ -73,8 +79,8 @@ def command(
     id: str,
     verdict: str,
     only_unsure: bool,
-    since: str | None,
-    until: str | None,
+    since: float | None,
+    until: float | None,
     limit: int,
     as_json: bool,
     state_dir: Path | None,
@@ -97,7 +103,7 @@ def command(
     from stream_nb.monitor.history.search import Query
     from stream_nb.monitor.kafka_access import KafkaAccess
 
-    period = (since_time(since) if since else 0.0, _until(until) if until else math.inf)
+    period = since or 0.0, math.inf if until is None else until
     query = Query(" ".join(words), sender, for_user, id, verdict, only_unsure, *period)
     try:
         query.expression()
@@ -112,13 +118,6 @@ def command(
         directory = stack.enter_context(history_directory(state_dir, topics.name))
         history = stack.enter_context(closing(History(access, directory)))
         _show(_found(access, history, query, limit), limit, as_json)
-
-
-def _until(text: str) -> float:
-    try:
-        return since_time(text)
-    except SettingsError as error:
-        raise SettingsError(str(error).replace("--since", "--until")) from None
 
 
 def _found(

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NoReturn
 
@@ -22,11 +23,15 @@ FIRST_RATE = 8
 GROWTH_SECONDS = 10
 TICK_SECONDS = 0.1
 MAX_BATCH = 200
+# For a person, one message in this many goes without its label, so that the page has something to review.
+UNLABELLED_ONE_IN = 10
 # For a log, one line after this many messages, and another each time that they have grown fourfold.
 FIRST_STRETCH = 25
 STALL_SECONDS = 120
 LAST_BATCH_SECONDS = 2
 LAST_PREDICTIONS = 5
+
+_WITHHELD = f"One message in {UNLABELLED_ONE_IN} comes without its label, for you to review on the page."
 
 
 class Demo:
@@ -45,7 +50,7 @@ class Demo:
             sender.check()
             self._stage.check()
             ending = [f"All {self._sent:,} are sent. {self._hint()}"] if self._ended else []
-            return [*self._notes, *self._left_out(), *ending]
+            return [*self._notes, _WITHHELD, *self._left_out(), *ending]
 
         try:
             terminal.show(self._stage.link.board, notes)
@@ -57,7 +62,7 @@ class Demo:
         owed = 0.0
         while not self._ended and not stopping.wait(TICK_SECONDS):
             owed = min(owed + (FIRST_RATE + self._sent / GROWTH_SECONDS) * TICK_SECONDS, MAX_BATCH)
-            self._send(int(owed))
+            self._send(int(owed), withholding=True)
             owed -= int(owed)
 
     def _left_out(self) -> list[str]:
@@ -93,12 +98,17 @@ class Demo:
             before = after
         print("" if self._labelled else self._hint())
 
-    def _send(self, count: int) -> None:
+    def _send(self, count: int, withholding: bool = False) -> None:
         entries = list(islice(self._entries, count))
         batch = [entry for entry in entries if isinstance(entry, Message)]
         unusable = [entry for entry in entries if isinstance(entry, Unusable)]
         self._unusable += len(unusable)
         self._first_unusable = self._first_unusable or next(iter(unusable), None)
+        if withholding:
+            batch = [
+                replace(message, label=None) if number % UNLABELLED_ONE_IN == 0 else message
+                for number, message in enumerate(batch, self._sent + 1)
+            ]
         self._stage.send(batch)
         self._sent += len(batch)
         self._labelled += sum(message.label is not None for message in batch)

@@ -24,6 +24,7 @@ from stream_nb.stage.state import State
 
 LABEL_SECONDS = 20
 DESCRIPTION_SECONDS = 10
+LOG_CHECK_SECONDS = 15
 
 
 class KafkaAccess(Access):
@@ -36,7 +37,7 @@ class KafkaAccess(Access):
         self._turn = threading.Lock()
         self._state: State | None = None
         self._description: Description | None = None
-        self._described_until = 0.0
+        self._described_until = self._log_checked_until = 0.0
 
     @property
     def state(self) -> State | None:
@@ -44,7 +45,11 @@ class KafkaAccess(Access):
 
     def catch_up(self) -> None:
         with self._reading_log():
-            self._log.replica.catch_up()
+            replica = self._log.replica
+            if time.monotonic() >= self._log_checked_until:  # The stage may have been deleted and made again.
+                replica.check_log()
+                replica.orphan, self._log_checked_until = None, time.monotonic() + LOG_CHECK_SECONDS
+            replica.catch_up()
 
     def submit(self, order: Order) -> Report:
         with self._reading_log():

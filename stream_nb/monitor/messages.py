@@ -1,7 +1,7 @@
 """Reads an input record for a person."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, StreamNBError
@@ -14,7 +14,6 @@ from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Incoming, Location
 
 LINE_CHARS = 200
-_BODY_BYTES = 64_000
 
 
 class Heading(NamedTuple):
@@ -22,8 +21,6 @@ class Heading(NamedTuple):
     sender: str
     id: str | None = None
     """The id that the message brings, if any."""
-    body: bytes | Mapping[str, Any] = b""
-    """The start of a raw mail's body, not decoded, or a record's fields."""
 
 
 def read_message(record: Incoming, layout: Layout, formats: Formats) -> Message:
@@ -40,19 +37,19 @@ def heading_of(message: Message) -> Heading:
         return _mail_heading(content, message.id)
     if subject := content.get("subject") or content.get("text"):
         sender = content.get("from") or content.get("sender") or ""
-        return Heading(line(str(subject)), line(str(sender)), message.id, content)
+        return Heading(line(str(subject)), line(str(sender)), message.id)
     values = ", ".join(f"{name} {value}" for name, value in content.items() if value is not None)
-    return Heading(line(values), "", message.id, content)
+    return Heading(line(values), "", message.id)
 
 
 def _mail_heading(raw: bytes, id: str | None) -> Heading:
     """The headers alone are read in a fraction of the time. Only where they give nothing is the rest read."""
     start = next(canonical_pieces(raw), b"")
-    head, blank_line, body = start.partition(b"\n\n")
+    head, blank_line, _ = start.partition(b"\n\n")
     mail = parse_mail(head)
     if not (blank_line and (mail.subject or mail.sender)):
         mail = parse_mail(raw)
-    return Heading(line(mail.subject), line(mail.sender), id or mail.message_id, body[:_BODY_BYTES])
+    return Heading(line(mail.subject), line(mail.sender), id or mail.message_id)
 
 
 def line(text: str) -> str:

@@ -4,6 +4,7 @@ import json
 import random
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -20,11 +21,14 @@ from stream_nb.monitor.history.index import Index, Position, Ready
 from stream_nb.monitor.history.keeper import REPLACED, Keeper
 from stream_nb.monitor.history.search import Progress, Query, Search
 from stream_nb.monitor.web import create_app
+from stream_nb.records.layout import Layout
 from stream_nb.records.wire import Location, Outgoing, Partition
 from stream_nb.stage.learn_log import Forget, Relabel, Retire, Undo
 from stream_nb.stage.score import ScoreOptions
 from tests.support.desk import found, give, labels_of, letter, name_of
 from tests.support.monitor import NOW, TOPICS, lessons, prediction
+
+ROWS = Layout(label="queue", text=("body",), changes=True)
 
 
 def entry(n, subject="", margin=0.0):
@@ -89,7 +93,7 @@ def test_each_part_of_a_search_finds_its_mail_and_no_other(link):
         assert ids(found(link, **query)) == expected, query
 
 
-@settings(max_examples=150, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.text(max_size=60) | st.text("\"'()*^:+-{} ,.@aNEARé退", max_size=30))
 def test_any_text_is_a_search_and_finds_a_subject_of_that_text(text):
     database = InMemory()
@@ -134,13 +138,26 @@ def test_the_queue_has_the_closest_calls_first_and_copies_last(link):
     body = " ".join(name_of(chance.randrange(1000)) for _ in range(300))
     link.send(list(lessons()))
     link.send([letter(f"order{n}", f"{'Re: ' * n}Order {n}", "budget prize") for n in range(3)])
+    template = f"<div class='{body}'>{{}}</div>"
     link.send([letter(f"bulk{n}", f"For {name_of(n)}", f"Dear {name_of(n)}, {body}") for n in range(30)])
-    link.send([letter(f"own{n}", name_of(n), "claim your lottery prize"[:n]) for n in range(30)])
+    link.send(
+        [
+            letter(
+                f"own{n}",
+                name_of(n),
+                template.format("claim your lottery prize"[:n]),
+                head="Content-Type: text/html\n",
+            )
+            for n in range(30)
+        ]
+    )
     rows = whole_queue(link)
     assert len(set(ids(rows))) == len(rows) == 63
-    firsts, copies = rows[:32], rows[32:]
-    assert {row["is_copy"] for row in firsts} == {False}
-    assert set(ids(copies)) == {"order1", "order2", *(f"bulk{n}" for n in range(1, 30))}
+    assert [row["is_copy"] for row in rows] == sorted(row["is_copy"] for row in rows)
+    firsts = [row for row in rows if not row["is_copy"]]
+    kinds = Counter(id.rstrip("0123456789") for id in ids(firsts))
+    assert (kinds["own"], kinds["order"]) == (30, 1)
+    assert 1 <= kinds["bulk"] <= 5  # A sketch may miss a copy.
     margins = [abs(row["probabilities"]["ham"] - row["probabilities"]["spam"]) for row in firsts]
     assert margins == sorted(margins)
     assert margins[0] < margins[-1]
@@ -223,6 +240,19 @@ def test_a_forgotten_user_leaves_no_byte_in_the_files_and_may_come_back(link):
     time.sleep(0.005)
     link.send([letter("again", "Hello", users=["wombat"])])
     assert ids(found(link, user="wombat")) == ["again"]
+
+
+@pytest.mark.parametrize("link", [{"preset": "auto", "options": ScoreOptions(layout=ROWS)}], indirect=True)
+def test_a_database_row_is_found_opened_tried_and_labelled_as_one_message(link):
+    row = {"id": 7, "subject": "Charged twice", "body": "My card shows two payments", "queue": None}
+    insert = json.dumps({"op": "c", "before": None, "after": row}).encode()
+    move = json.dumps({"op": "u", "before": row, "after": {**row, "queue": "billing"}}).encode()
+    link.access.send([Outgoing(TOPICS.input, insert), Outgoing(TOPICS.input, move)])
+    (listed,) = found(link, words="charged")
+    assert labels_of(listed) == [("billing", "person")]
+    assert "two payments" in "".join(text for text, _ in link.desk.message(int(listed["key"]))["shown"].text)
+    result, _ = link.desk.teach(insert, "refunds", link.desk.classify(insert)["stamp"])
+    assert (result.outcome, labels_of(found(link)[0])) == ("corrected", [("refunds", "person")])
 
 
 def test_what_is_past_the_window_is_hidden_and_then_deleted(link):

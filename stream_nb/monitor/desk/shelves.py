@@ -26,7 +26,7 @@ RETRY_SECONDS = 3.0
 REFUSED_SECONDS = 60.0
 WANTED_SECONDS = 60
 """Without a history, the model is followed for this long after the desk was last used."""
-KEPT_SECONDS = 3600
+KEPT_SECONDS = 900
 
 SAMPLE = "Only the newest predictions are listed, as far as the monitor saw them while this page was open."
 
@@ -40,7 +40,7 @@ class Shelf(Protocol):
 
 
 class Newest:
-    """The board's rows, in an index that lives in memory. An hour of them stays, so that they can be opened."""
+    """The board's rows, in an index that lives in memory. They stay for a while, so that they can be opened."""
 
     def __init__(self, board: Board, access: KafkaAccess) -> None:
         self._board, self._access = board, access
@@ -51,8 +51,9 @@ class Newest:
         view = self._board.view(watching=True)
         if state := self._access.state:
             self._index.forget(dict(state.forgotten))
-        self._index.complete([Ready(_entry(row), row.unsure) for row in view.recent + view.unsure])
         self._index.expire(view.now - KEPT_SECONDS)
+        rows = [row for row in view.recent + view.unsure if row.subject is not None]
+        self._index.complete([Ready(_entry(row), row.unsure) for row in rows])
         return self._search
 
 
@@ -61,6 +62,7 @@ def _entry(row: Row) -> Entry:
     probabilities = {} if row.label is None else {row.label: row.probability or 0.0}
     entry = Entry(key, row.id, row.digest, row.source, row.label, probabilities, row.unsure, None, None)
     entry.subject, entry.sender = row.subject or "", row.sender
+    entry.unread = None if row.subject else "The monitor has not read its subject."
     entry.users = [] if row.user is None else [row.user]
     return entry
 
@@ -118,9 +120,10 @@ class KafkaShelf:
         return self._model.is_refused and self._access.state is None
 
     def _follow_model(self) -> None:
-        if self._history is not None or time.monotonic() < self._wanted_until:
+        is_wanted = self._history is not None or time.monotonic() < self._wanted_until
+        if is_wanted:
             self._access.catch_up()
-            self._has_read_log = True
+        self._has_read_log = is_wanted
 
     def _update_history(self) -> None:
         if self._history is None or not self._has_read_log:

@@ -1,4 +1,4 @@
-"""Two cheap codes by which near copies are known, so that one campaign does not fill the review queue."""
+"""Two codes by which near copies are known, so that one campaign does not fill the review queue."""
 
 import re
 from collections.abc import Mapping
@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from stream_nb.classifier.examples import split_off_mail
 from stream_nb.mail.fields import fold_spelling
+from stream_nb.mail.parse import Mail, parse_mail
 from stream_nb.mail.words import PADDING, hash_pairs, hash_words
 from stream_nb.monitor.history.entries import Entry, signed
 from stream_nb.monitor.history.terms import words_of
 
-_SKETCHED_BYTES = 64_000
 # Two texts get the same code about as often as their share of common word pairs, to this power.
-_SMALLEST = 3
+_SMALLEST = 6
 _FEWEST_PAIRS = 8
 _NUMBER = re.compile(r"\d+")
 _REPLY_WORDS = {"re", "fw", "fwd"}
@@ -31,14 +32,18 @@ def subject_code(entry: Entry) -> int | None:
     return _code(" ".join(words).encode()) if words else None
 
 
-def body_sketch(body: bytes | Mapping[str, Any]) -> int | None:
-    """Most often equal for bodies that share nearly all of their word pairs. None for a very short mail."""
-    if not isinstance(body, bytes):
-        text = body.get("text") or body.get("html")
-        if not isinstance(text, str):
-            return _code(repr(body).encode(errors="replace"))
-        body = text[:_SKETCHED_BYTES].encode(errors="replace")
-    hashes, _, _ = hash_words(b" " + fold_spelling(body[:_SKETCHED_BYTES]) + PADDING)
+def body_sketch(content: bytes | Mapping[str, Any]) -> int | None:
+    """Most often equal for texts that share nearly all of their word pairs. None for a very short mail.
+
+    It goes by the text that a reader sees, since unrelated newsletters share most of their HTML.
+    """
+    if isinstance(content, bytes):
+        mail: Mail | None = parse_mail(content)
+    else:
+        mail = split_off_mail(content)[1]
+    if mail is None:
+        return _code(repr(content).encode(errors="replace"))
+    hashes, _, _ = hash_words(b" " + fold_spelling(mail.text.encode()) + PADDING)
     pairs = np.unique(hash_pairs(hashes))
     return _code(pairs[:_SMALLEST].tobytes()) if len(pairs) >= _FEWEST_PAIRS else None
 

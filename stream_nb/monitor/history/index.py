@@ -97,8 +97,9 @@ class Index:
         with self._database.writing() as connection:
             done = {unsigned(user): time for user, time in connection.execute("SELECT * FROM forgotten")}
             new = {user: time for user, time in forgotten.items() if done.get(user) != time}
-            erased = [_erase(connection, user, time) for user, time in new.items()]
-            if any(erased):  # A deleted term stays in the file until its segment is merged.
+            for user, time in new.items():
+                _erase(connection, user, time)
+            if new:  # A deleted term stays in the file until its segment is merged.
                 connection.execute("INSERT INTO terms (terms) VALUES ('optimize')")
         if new:
             with self._database.writing() as connection:
@@ -183,8 +184,7 @@ def _enqueue(connection: sqlite3.Connection, batch: Sequence[Ready]) -> None:
     connection.executemany(insert, rows)
 
 
-def _erase(connection: sqlite3.Connection, user: int, time: float) -> bool:
-    """Returns whether any prediction was the user's."""
+def _erase(connection: sqlite3.Connection, user: int, time: float) -> None:
     connection.execute("INSERT OR REPLACE INTO forgotten VALUES (?, ?)", (signed(user), time))
     end = first_key_at(time + 0.001)
     connection.execute("DELETE FROM labels WHERE user = ? AND key < ?", (signed(user), end))
@@ -198,7 +198,6 @@ def _erase(connection: sqlite3.Connection, user: int, time: float) -> bool:
             _store(connection, [entry])
         else:
             _delete(connection, [key])
-    return bool(keys)
 
 
 def _drop_forgotten_users(connection: sqlite3.Connection, entry: Entry) -> bool:

@@ -4,8 +4,9 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from stream_nb.classifier.classifier import refusal
 from stream_nb.classifier.message import Message, bare_id, own_id
-from stream_nb.errors import BrokerError, InputError
+from stream_nb.errors import BrokerError
 from stream_nb.kafka.client.errors import acl_refusal
 from stream_nb.mail.parse import parse_mail
 from stream_nb.monitor.access import Access, Inputs
@@ -16,6 +17,7 @@ from stream_nb.monitor.history.index import Index, Ready
 from stream_nb.monitor.history.search import DEFAULT_WINDOW, Search
 from stream_nb.monitor.history.standing import KEPT_EVENTS, present_labels
 from stream_nb.monitor.messages import Heading, heading_of
+from stream_nb.records.registry.api import RegistryAway
 from stream_nb.records.wire import Incoming, Location
 
 BATCH = 2_000
@@ -64,9 +66,7 @@ class Keeper:
         try:
             for record in inputs.read([each for each in waiting if each.topic == self._access.topics.input]):
                 for entry in waiting[Location.of(record)]:
-                    heading = _describe(entry, record, read)
-                    if heading and entry.key in doubtful:
-                        sketches[entry.key] = body_sketch(heading.body)
+                    sketches[entry.key] = _describe(entry, record, read, entry.key in doubtful)
                 del record  # It may be huge, and must not stay while the next is fetched.
         except BrokerError as error:
             if acl_refusal(error) is None:
@@ -90,18 +90,24 @@ class Keeper:
         return {message for message in messages if labels[message]}
 
 
-def _describe(entry: Entry, record: Incoming, read: Callable[[Incoming], Message]) -> Heading | None:
+def _describe(
+    entry: Entry, record: Incoming, read: Callable[[Incoming], Message], to_sketch: bool
+) -> int | None:
+    """Give an entry its subject and sender, or the reason why it has none. Returns its sketch."""
     try:
         message = read(record)
         heading = heading_of(message)
-    except InputError as error:
-        entry.unread = f"The message could not be read: {error}."
+        sketch = body_sketch(message.content) if to_sketch else None
+    except RegistryAway:
+        raise
+    except Exception as error:  # No one message may stop the history.
+        entry.unread = f"The message could not be read: {refusal(error)}."
         return None
     if not belongs_to(entry, message, heading):
         entry.unread = REPLACED
         return None
     entry.subject, entry.sender, entry.unread = heading.subject, heading.sender, None
-    return heading
+    return sketch
 
 
 def belongs_to(entry: Entry, message: Message, heading: Heading) -> bool:

@@ -49,7 +49,6 @@ function showRows(answer) {
   const items = answer.rows.map((row) => listItem(row, address("history", { ...searchOf(asked), open: row.key })));
   const nothing = Object.keys(searchOf(asked)).length ? "No prediction matches." : "No prediction yet.";
   list.replaceChildren(...(items.length ? items : [el("li.empty", answer.notes.length ? "Nothing so far." : nothing)]));
-  list.parentNode.scrollTop = 0;
   older.hidden = !answer.more;
   older.href = address("history", { ...searchOf(asked), before: answer.rows.at(-1)?.key });
   offerNewer(Boolean(asked.before));
@@ -71,11 +70,13 @@ async function load() {
     if (mine === shown) showRows({ rows: [], more: false, classes: [], notes: [error.message] });
   }
   mine.isLoading = false;
+  list.parentNode.scrollTop = 0;
 }
 
 async function openAsked() {
   const key = asked.open;
   view.classList.toggle("reading", Boolean(key));
+  if (!key) list.querySelector("[aria-current]")?.focus(); // A narrow screen shows the list again, at its place.
   markOpen(list, key);
   if (!key) return pane.close("Choose a prediction to see its message and why it was judged so.");
   const listed = shown.rows.find((row) => row.key === key);
@@ -106,7 +107,7 @@ async function refresh() {
   try {
     const answer = await fetchRows();
     if (mine !== shown) return;
-    if (!mine.rows.length) showRows(answer);
+    if (!mine.rows.length && (answer.rows.length || mine.notes.length)) showRows(answer);
     showNotes(notes, answer.notes);
     const latest = new Map(answer.rows.map((row) => [row.key, row]));
     offerNewer(Boolean(asked.before) || answer.rows.some(({ key }) => !mine.rows.some((row) => row.key === key)));

@@ -16,12 +16,19 @@ const pane = new Pane(byId("review-pane"), { giving: makeWay, settled, naming: (
 let visit;
 
 const place = () => visit.rows.indexOf(pane.row);
+const runsLow = () => visit.rows.length - place() < AHEAD;
 
 function open(row) {
   if (row) pane.open(row, visit.offer);
   else pane.close(!visit.offer ? "Reading the queue…" : visit.offer.notes.length ? "Nothing so far." : "Nothing is left to review.");
   markOpen(list, row?.key);
-  if (visit.more && visit.rows.length - place() < AHEAD) fetchMore();
+  topUp();
+}
+
+/** Opens the first mail if none is open, and fetches more before they are needed. */
+function topUp() {
+  if (!pane.row && visit.rows.length) open(visit.rows[0]);
+  else if (visit.more && runsLow()) fetchMore();
 }
 
 function showCount() {
@@ -63,7 +70,7 @@ function settled(row, tookEffect) {
     byId("unlabelled").append(note);
   }
   if (!visit.rows.some(({ key }) => key === row.key)) append(row);
-  if (!pane.row) open(visit.rows[0]);
+  topUp();
   showCount();
 }
 
@@ -77,7 +84,7 @@ async function fetchRows(after) {
     if (changes === visit.changes && !isSending()) visit.count = answer.count;
     showNotes(notes, answer.notes);
     const fresh = answer.rows.filter(({ key }) => !visit.known.has(key));
-    if (after || !visit.rows.length || (fresh.length && visit.rows.length - place() < AHEAD)) {
+    if (after || (runsLow() && (fresh.length || answer.count > visit.rows.length))) {
       fresh.forEach(append);
       Object.assign(visit, { more: answer.more, last: answer.rows.at(-1)?.key });
     }
@@ -94,11 +101,13 @@ async function fetchMore() {
   mine.isFetching = true;
   const hasCome = await fetchRows(mine.last);
   mine.isFetching = false;
-  if (hasCome) open(pane.row ?? visit.rows[0]);
+  if (hasCome) topUp();
 }
 
 async function refresh() {
-  if ((await fetchRows()) && !pane.row) open(visit.rows[0]);
+  if (!(await fetchRows())) return;
+  if (pane.row) topUp();
+  else open(visit.rows[0]);
 }
 
 export function showReview() {
