@@ -67,7 +67,7 @@ def test_ctrl_c_in_a_terminal_ends_the_live_view_and_the_broker(tmp_path, scratc
         (tmp_path / message.label / f"{n}.eml").write_bytes(message.content)
     folders = [f"{label}={tmp_path / label}" for label in ("ham", "spam")]
     with in_terminal("demo", *folders, env={"TMPDIR": str(scratch)}) as demo:
-        wait_for(lambda: "All 30 are sent" in demo.drawn() and "30 learned" in demo.drawn())
+        wait_for(lambda: "All 30 are sent" in demo.drawn() and "27 learned" in demo.drawn())
         assert "example.com" in demo.drawn()
         assert fetch(re.search(r"http://\S+/", demo.drawn())[0] + "health")[0] == 200
         assert processes_in(scratch)

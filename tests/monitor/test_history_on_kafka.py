@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -11,17 +11,20 @@ from playwright.sync_api import expect
 from stream_nb.kafka import history
 from stream_nb.kafka.client.admin import administer
 from stream_nb.kafka.client.connection import Connection
+from stream_nb.kafka.description import Description
 from stream_nb.kafka.feedback import label_and_wait
 from stream_nb.kafka.ordering import LiveStage
 from stream_nb.kafka.publisher import Publisher
 from stream_nb.kafka.topics import Topics
+from stream_nb.monitor import kafka_access
 from stream_nb.monitor.desk.desk import kafka_desk
-from stream_nb.monitor.history.following import discard_history, history_directory
+from stream_nb.monitor.history.following import History, discard_history, history_directory
 from stream_nb.monitor.history.keeper import GONE
 from stream_nb.monitor.history.search import Query
 from stream_nb.monitor.kafka_access import KafkaAccess
 from stream_nb.monitor.kafka_link import KafkaLink
 from stream_nb.monitor.web import WebServer
+from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Partition
 from stream_nb.stage.learn_log import Forget
 from tests.support.browser import LAPTOP, chromium, open_page
@@ -159,6 +162,22 @@ def test_without_a_history_the_newest_are_listed_and_labelled(stage, tmp_path):
         )
         assert labels_of(monitor.rows(words="newest")[0]) == [("spam", "person")]
     assert list(tmp_path.rglob("*.sqlite")) == []
+
+
+def test_a_history_that_lacked_the_registry_says_so_and_is_built_anew_with_one(stage, tmp_path, monkeypatch):
+    monkeypatch.setattr(kafka_access, "read_description", lambda *_: Description(registry=True))
+    notes = []
+    for registry in None, Registry("http://127.0.0.1:9"):  # No record is framed, so it is never asked.
+        with (
+            closing(KafkaAccess(stage.connection, stage.topics, registry)) as access,
+            closing(History(access, tmp_path / "index")) as kept,
+        ):
+            access.catch_up()
+            list(kept.update())
+            assert len(kept.search.find(Query("minutes"), 99)) == 12
+            notes.append(kept.search.progress().notes(0))
+    assert "--schema-registry" in notes[0][0]
+    assert notes[1] == []
 
 
 def test_a_place_that_cannot_be_written_gives_way_to_a_temporary_one(tmp_path, caplog):

@@ -96,6 +96,8 @@ class KafkaShelf:
             notes.append(f"Labels may be out of date: {self._model.trouble}.")
         elif not self._has_read_log:
             notes.append("The stage's model, which has the labels, is being loaded.")
+        elif self._access.state is None:
+            return ["The stage has no model yet: no worker has started."]
         if self._history is None:
             return [f"The history is turned off. {SAMPLE}", *notes]
         if self._is_refused():
@@ -126,7 +128,7 @@ class KafkaShelf:
         self._has_read_log = is_wanted
 
     def _update_history(self) -> None:
-        if self._history is None or not self._has_read_log:
+        if self._history is None or self._access.state is None or not self._has_read_log:
             return
         for _ in self._history.update():
             if self._closing.is_set():

@@ -3,14 +3,18 @@
 
 import { byId, el, fill } from "../common.js";
 import { Pane } from "./pane.js";
-import { address, get, listItem, markOpen, shortcut, showNotes, tick, whileShown } from "./parts.js";
+import { address, get, listItem, markOpen, say, shortcut, showNotes, subjectOf, tick, whileShown } from "./parts.js";
 
 const FIELDS = ["words", "sender", "user", "id", "verdict", "unsure", "since", "until"];
 const TIMES = ["since", "until"];
 
 const [view, form, list, notes] = ["history-view", "search", "found", "history-notes"].map(byId);
 const [newer, older] = ["newer", "older"].map(byId);
-const pane = new Pane(byId("history-pane"), { settled: showTick, refreshed: showTick });
+const pane = new Pane(byId("history-pane"), {
+  settled: showTick,
+  refreshed: showTick,
+  naming: (row) => (row === pane.row ? [] : [el("bdi", subjectOf(row)), ": "]),
+});
 
 let asked = {};
 /** The search that the list shows, as an address, with its answer. */
@@ -78,6 +82,7 @@ async function openAsked() {
   view.classList.toggle("reading", Boolean(key));
   if (!key) list.querySelector("[aria-current]")?.focus(); // A narrow screen shows the list again, at its place.
   markOpen(list, key);
+  if (key !== pane.row?.key) say(pane.bar.output, "");
   if (!key) return pane.close("Choose a prediction to see its message and why it was judged so.");
   const listed = shown.rows.find((row) => row.key === key);
   if (listed) return pane.open(listed, shown);
