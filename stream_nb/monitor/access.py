@@ -56,14 +56,10 @@ class Access(ABC):
     def submit(self, order: Order) -> Report:
         """Put an order into the learn log, and wait for what it did."""
 
-    @property
-    def lacks_registry(self) -> bool:
-        description = self.description()
-        return self.registry is None and description is not None and description.registry
-
     def reader(self) -> Callable[[Incoming], Message]:
         """Reads input records as a worker does now. That raises InputError where one would refuse, and RegistryAway."""
-        description, lacks_registry = self.description() or Description(), self.lacks_registry
+        description = self.description() or Description()
+        lacks_registry = description.registry and self.registry is None
         formats = Formats(self.registry, any_bytes=description.own_features)
         if self.state is not None:
             formats = Formats.for_model(self.state.model, self.registry, description.own_features)

@@ -166,7 +166,8 @@ def test_without_a_history_the_newest_are_listed_and_labelled(stage, tmp_path):
 
 def test_a_history_that_lacked_the_registry_says_so_and_is_built_anew_with_one(stage, tmp_path, monkeypatch):
     monkeypatch.setattr(kafka_access, "read_description", lambda *_: Description(registry=True))
-    notes = []
+    monkeypatch.setattr("stream_nb.monitor.access.is_framed", lambda value: True)
+    counts, notes = [], []
     for registry in None, Registry("http://127.0.0.1:9"):  # No record is framed, so it is never asked.
         with (
             closing(KafkaAccess(stage.connection, stage.topics, registry)) as access,
@@ -174,8 +175,9 @@ def test_a_history_that_lacked_the_registry_says_so_and_is_built_anew_with_one(s
         ):
             access.catch_up()
             list(kept.update())
-            assert len(kept.search.find(Query("minutes"), 99)) == 12
+            counts.append(len(kept.search.find(Query("minutes"), 99)))
             notes.append(kept.search.progress().notes(0))
+    assert counts == [0, 12]
     assert "--schema-registry" in notes[0][0]
     assert notes[1] == []
 

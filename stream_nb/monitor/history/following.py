@@ -88,7 +88,6 @@ class History:
 class _Writer:
     def __init__(self, database: Database, access: KafkaAccess) -> None:
         self.keeper = Keeper(database, access)
-        self._access = access
         self._readers = ExitStack()
         self._outputs = self._readers.enter_context(closing(Outputs(access.connection, access.topics)))
         self._inputs = self._readers.enter_context(access.inputs())
@@ -97,8 +96,6 @@ class _Writer:
         """All predictions are read before their inputs, so that the input topic is read once, and in order."""
         keeper, index, began = self.keeper, self.keeper.index, time.time()
         index.note(window=keeper.window)
-        if self._access.lacks_registry:
-            index.note(lacked_registry=True)
         for batch in self._outputs.batches(index.positions(), began - keeper.window):
             if batch.follows_gap:
                 index.note(gap_before=began)

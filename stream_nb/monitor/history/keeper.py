@@ -9,7 +9,7 @@ from stream_nb.classifier.message import Message, bare_id, own_id
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.client.errors import acl_refusal
 from stream_nb.mail.parse import parse_mail
-from stream_nb.monitor.access import Access, Inputs
+from stream_nb.monitor.access import NEEDS_REGISTRY, Access, Inputs
 from stream_nb.monitor.history.copies import body_sketch
 from stream_nb.monitor.history.database import Database
 from stream_nb.monitor.history.entries import Entry
@@ -73,6 +73,8 @@ class Keeper:
                 raise
             for entry in entries:
                 entry.unread = entry.unread and "Kafka's ACLs did not let the monitor read this message."
+        if any(NEEDS_REGISTRY in (entry.unread or "") for entry in entries):
+            self.index.note(lacked_registry=True)
         self.index.complete([Ready(each, each.key in doubtful, sketches.get(each.key)) for each in entries])
         return len(entries)
 
