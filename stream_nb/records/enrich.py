@@ -1,6 +1,5 @@
 """Copies an input with its verdict inside the value, in the format in which it came."""
 
-import re
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +11,7 @@ from stream_nb.classifier.examples import Example
 from stream_nb.classifier.headers import verdict_headers
 from stream_nb.errors import InputError
 from stream_nb.mail import passthrough
+from stream_nb.records.json_record import JSON_START
 from stream_nb.records.outputs import PredictionRecord
 from stream_nb.records.registry import json_text
 from stream_nb.records.registry.codec import SCHEMAS, VERDICT_FIELD
@@ -19,8 +19,6 @@ from stream_nb.records.registry.connect import MAX_SCHEMA_BYTES
 from stream_nb.records.registry.framing import is_framed
 from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Incoming, Outgoing, sendable_headers
-
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 
 
 def enriched(
@@ -32,7 +30,7 @@ def enriched(
         if registry is None:
             raise InputError("the record names a schema, which needs --schema-registry", "bad-record")
         value = registry.with_verdict(value, _verdict_field(prediction), record.topic, topic)
-    elif start := _JSON_START.match(value):
+    elif start := JSON_START.match(value):
         value = start[0] + _json_with_verdict(value[start.end() :], _verdict_field(prediction))
     else:
         value = passthrough.with_verdict(value, _mail_headers(prediction))

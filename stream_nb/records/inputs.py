@@ -1,6 +1,5 @@
 """The records of the input and labels topics, in both directions."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -13,10 +12,11 @@ from stream_nb.mail.forwarded import NOTHING_ATTACHED
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.model.people.names import user_name
 from stream_nb.records.changes import Event, Operation, id_in_key, is_made_up, read_event
-from stream_nb.records.json_record import JsonRecord, pick
+from stream_nb.records.json_record import JSON_START, JsonRecord, pick
 from stream_nb.records.judged import JUDGED_HEADER, Judged, judged_for
 from stream_nb.records.layout import STANDARD, Layout
 from stream_nb.records.misfit import misfit
+from stream_nb.records.registry.connect import converted
 from stream_nb.records.registry.registry import Registry, is_framed
 from stream_nb.records.wire import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
 
@@ -32,8 +32,6 @@ MAX_USERS = 1000  # of one message; Postfix takes as many recipients
 MAX_NAME_LENGTH = 1000  # ids, digests and labels; a header line of a mail has at most 998 characters
 
 By = Literal["person", "machine"]
-
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 
 
 @dataclass(frozen=True)
@@ -195,7 +193,7 @@ def _fields_in(value: bytes, layout: Layout, formats: Formats) -> JsonRecord | N
     """The value as a JSON object, out of a registry's framing or Kafka Connect's envelope."""
     if formats.registry is not None and is_framed(value):
         value = formats.registry.to_json(value)
-    start = _JSON_START.match(value)
+    start = JSON_START.match(value)
     if start is None:
         return None
     fields = JsonRecord(value[start.end() :], layout)
@@ -205,8 +203,7 @@ def _fields_in(value: bytes, layout: Layout, formats: Formats) -> JsonRecord | N
 
 
 def _converted(schema: msgspec.Raw, payload: msgspec.Raw) -> bytes | msgspec.Raw:
-    from stream_nb.records.registry.connect import converted  # The mail sources need not load numpy for it.
-
+    """Any JSON may have these two fields. Only a schema that names Connect's types must be one of Connect's."""
     names_types = any(name in bytes(schema) for name in (b"org.apache.kafka.connect.data.", b"io.debezium."))
     return converted(schema, payload) if names_types else payload
 
@@ -243,8 +240,7 @@ def _read_change(
     elif event.before is not None:
         into.id = _name(event.before.name(layout.id), "id") or into.id
     if into.id is None and record.key:
-        key = _fields_in(record.key, layout, formats)
-        into.id = _name(id_in_key(key) if key else _text(record.key, "key"), "id")
+        into.id = _id_from_key(record.key, layout, formats)
     if into.id is None:
         raise InputError(f"the row has no column {layout.id!r}, and its record no key", "bad-record")
     if event.after is not None:
@@ -252,6 +248,16 @@ def _read_change(
     into.is_mail = False
     into.change = _change(event, into.label or None, layout)
     return event.after
+
+
+def _id_from_key(key: bytes, layout: Layout, formats: Formats) -> str | None:
+    try:
+        fields = _fields_in(key, layout, formats)
+        return _name(id_in_key(fields) if fields else _text(key, "key"), "id")
+    except InputError as error:
+        raise InputError(
+            f"the row has no column {layout.id!r}, and its key gives no id: {error}", error.code
+        ) from None
 
 
 def _change(event: Event, label: str | None, layout: Layout) -> Change:
@@ -398,7 +404,7 @@ def encode_empty_forward(label: str | None, by: str, user: str) -> tuple[bytes, 
 def _encode(content: bytes | Mapping[str, Any], fields: Mapping[str, str | None]) -> tuple[bytes, Headers]:
     if not isinstance(content, bytes):
         return msgspec.json.encode({**fields, "features": content}), ()
-    if _JSON_START.match(content):
+    if JSON_START.match(content):
         # A malformed mail that opens with a brace must not be read as a record that brings its own label.
         return msgspec.json.encode({**fields, "mail": content.decode(errors="replace")}), ()
     return content, [(f"stream-nb-{name}", (value or "").encode()) for name, value in fields.items()]

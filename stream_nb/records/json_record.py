@@ -3,6 +3,7 @@
 Fields are picked out as undecoded slices, so what the stage does not use is never built in memory.
 """
 
+import re
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,13 @@ from msgspec import Raw
 
 from stream_nb.errors import InputError
 from stream_nb.records.layout import STANDARD, WHOLE_RECORD, Layout
+from stream_nb.records.registry.codec import VERDICT_FIELD
 
 MAX_FEATURES_BYTES = 1 << 20  # decoded, a megabyte of small values already takes some 30 MB
 MAX_COLUMNS = 100_000  # of a row, nested ones included; a table has a few thousand at most
+
+JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
+"""What may stand before the brace of a value that is a JSON object."""
 
 _ABSENT = Raw(b"null")
 _USERS = str | int | list[str | int] | None
@@ -73,7 +78,7 @@ class JsonRecord:
         if features is None:
             return parts or None, True
         layout = self._layout
-        self._discard(features, [layout.id, layout.label, layout.user])
+        self._discard(features, [layout.id, layout.label, layout.user, VERDICT_FIELD])
         if parts.keys() <= {"from"}:  # Without any words, it is hardly a mail's sender.
             return features, False
         sources = {"subject": [layout.subject], "text": layout.text}

@@ -61,6 +61,10 @@ def test_named_text_is_not_also_a_feature():
     assert read == {"size": 3, "features.text": 7, "subject": "Hi", "text": "words"}
 
 
+def test_an_earlier_stage_s_verdict_is_no_feature():
+    assert content({"x": 1, "stream_nb": {"label": "a"}}, features=".") == {"x": 1}
+
+
 @pytest.mark.parametrize("stray", [{"text": 3}, {"subject": ["a"]}, {"from": "sensor-3"}])
 def test_stray_field_beside_features_is_no_mail(stray):
     assert content({"features": {"x": 1}, **stray}) == {"x": 1}

@@ -27,6 +27,7 @@ from stream_nb.kafka.worker.start import From, Start, propose_start, settle_star
 from stream_nb.kafka.worker.state_dir import StateDirectory
 from stream_nb.kafka.worker.vitals import STUCK_SECONDS, Vitals
 from stream_nb.model.settings import Settings
+from stream_nb.records.registry.registry import RegistryAway
 from stream_nb.records.wire import Partition
 from stream_nb.stage.score import ScoreOptions
 
@@ -76,6 +77,7 @@ class Worker:
             recovery = Recovery(self._connection, parts, self._new_settings)
             self._set_up(parts, recovery, adoption)
             log.info("Worker %s is starting on %s", directory.worker, parts.topics.input)
+            self._check_registry()
             recovery.restore_model()
             if parts.replica.model is not None and self._go_on():
                 parts.replica.model.check_options(**self._options.model)
@@ -100,6 +102,14 @@ class Worker:
 
     def _start_offsets(self, parts: Parts) -> dict[Partition, int]:
         return {} if self._start is None else self._start.offsets(parts.keeper.ids)
+
+    def _check_registry(self) -> None:
+        """Only a warning, since the registry may be back before a record needs it."""
+        if (registry := self._options.score.registry) is not None:
+            try:
+                registry.check()
+            except RegistryAway as error:
+                log.warning("Records in Avro, Protobuf or JSON Schema will have to wait: %s", error)
 
     def _serve_probes(self, stack: ExitStack) -> None:
         if self._options.health is not None:
