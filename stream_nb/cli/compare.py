@@ -123,15 +123,19 @@ def _conclusion(report: dict[str, Any]) -> Iterator[str]:
     else:
         better = a if verdict == "a-better" else b
         yield f"{better['name']} makes fewer errors, by more than chance ({chance}, McNemar's exact test)."
-    low, high = report["interval"]
-    yield (
-        f"With 95 % confidence, {b['name']} makes between {_per_thousand(low)} and {_per_thousand(high)}"
-        f" errors than {a['name']} in 1,000 labelled messages."
-    )
+    span = _per_thousand(*report["interval"])
+    yield f"With 95 % confidence, {b['name']} makes {span} errors in 1,000 labelled messages."
 
 
-def _per_thousand(difference: float) -> str:
-    return f"{1000 * abs(difference):.1f} {'fewer' if difference < 0 else 'more'}"
+def _per_thousand(low: float, high: float) -> str:
+    """
+    >>> _per_thousand(-0.0114, -0.0006), _per_thousand(-0.002, 0.003), _per_thousand(0, 0.003)
+    ('0.6 to 11.4 fewer', 'from 2.0 fewer to 3.0 more', '0.0 to 3.0 more')
+    """
+    if low < 0 < high:
+        return f"from {-1000 * low:.1f} fewer to {1000 * high:.1f} more"
+    least, most = sorted([abs(low), abs(high)])
+    return f"{1000 * least:.1f} to {1000 * most:.1f} {'fewer' if low < 0 else 'more'}"
 
 
 def _cautions(report: dict[str, Any]) -> Iterator[str]:

@@ -28,11 +28,12 @@ WHERE a.side = 0 GROUP BY a.message
 _MATCHED = """
 SELECT count(*) FROM predictions AS a JOIN predictions AS b ON b.side = 1 AND b.match = a.match WHERE a.side = 0
 """
-# Both stages may have answered one label. It dates from the first answer, since a stage may be far behind.
+# Both stages may have answered one label, each under its own name for the class. It dates from the first answer,
+# since a stage may be far behind.
 # As in a model, a machine's label does not replace a person's, which a frozen stage does not check.
 _LATEST_LABEL = """
-SELECT label, min(time) FROM results WHERE message IN (?, ?)
-GROUP BY source, label HAVING NOT max(overruled)
+SELECT min(label), min(time) FROM results WHERE message IN (?, ?)
+GROUP BY source, label IS NULL HAVING NOT max(overruled)
 ORDER BY max(by_person) DESC, min(time) DESC, min(rowid) DESC LIMIT 1
 """
 

@@ -113,6 +113,7 @@ def test_on_two_topics_id_and_digest_must_match_unless_the_stages_made_the_ids_u
         ([(1, 10, "x", "frozen", "person"), (2, 20, "y", "frozen", "machine")], "x"),
         # One stage had a correction, and the other answered the first label only afterwards.
         ([(1, 10, "x", "learned"), (2, 20, "y", "corrected"), (1, 30, "x", "frozen")], "y"),
+        ([(1, 10, "renamed", "learned"), (2, 20, "y", "corrected"), (1, 30, "x", "frozen")], "y"),
     ],
 )
 def test_a_message_has_the_latest_label_that_stands(results, label):

@@ -3,6 +3,7 @@
 import json
 import time
 
+from stream_nb.cli.compare import comparison_text
 from stream_nb.text import utc
 from tests.support.kafka import produce, read_topic
 from tests.worker.running import Running
@@ -43,5 +44,6 @@ def test_a_stage_that_learns_beats_its_frozen_shadow_on_the_labels_that_stand(st
     counts = [report[key] for key in ("matched_by", "messages", "labelled", "unreadable", "verdict")]
     assert counts == ["input-record", 30, 19, 1, "a-better"]
     assert [(report[side]["errors"], report[side]["repeats"]) for side in "ab"] == [(1, 1), (19, 1)]
+    assert f"{name} makes fewer errors, by more than chance (p < 0.001" in comparison_text(report)
     assert "10, matched by input record" in stage.cli("compare", other, name, "--until", middle).stdout
     assert "no stage called nowhere" in stage.cli("compare", name, "nowhere", expect=1).stderr
