@@ -179,6 +179,9 @@ class Board:
             old = trouble is not None or unread > OLD_SECONDS
             present, alerts = watch.workers.at(self._read_at), watch.log.alerts()
             problems = [trouble] if trouble else workers.problems(present)
+            quality_is_old = old or not watch.quality_is_current(self._read_at)
+            if quality_is_old and watch.quality.time and not (old or problems):
+                problems = [workers.NO_LEADER]
             no_lag = [f"The lag is not known: {self._why_no_lag}"] if self._why_no_lag else []
             return View(
                 name=self._topics.name,
@@ -192,7 +195,7 @@ class Board:
                 lag=None if old else self._lag,
                 workers=present,
                 quality=watch.quality,
-                quality_is_old=old or not watch.quality_is_current(self._read_at),
+                quality_is_old=quality_is_old,
                 alerts=alerts,
                 last_alerts=dict(watch.last_alerts),
                 history=self._charts.at(now),

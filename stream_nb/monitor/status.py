@@ -52,7 +52,7 @@ def read_status(connection: Connection, topics: Topics) -> Status:
     present = watch.workers.at(now)
     problems = kafka.problems + workers.problems(present)
     if workers.alive(present) and not problems and not watch.quality_is_current(now):
-        problems.append("No worker leads, so labels get no answers. Look for errors in the workers' logs.")
+        problems.append(workers.NO_LEADER)
     alerts = [alert for alert in watch.log.alerts() if alert.is_recent(now)]
     return Status(
         not problems,

@@ -17,6 +17,8 @@ LOST_SECONDS = 86_400
 MAX_WORKERS = 1_000
 _PROCESSES_KEPT = 10
 
+NO_LEADER = "No worker leads, so labels get no answers. Look for errors in the workers' logs."
+
 
 class Load(msgspec.Struct):
     """The whole stage's messages a second, records waiting, and slowest worker's percentiles, if known."""

@@ -56,11 +56,19 @@ def test_the_rules_are_valid_and_each_has_a_case_here():
     assert set(re.findall(r"- alert: (\w+)", RULES.read_text())) == FAULTS.keys() - {None}
 
 
-@pytest.mark.parametrize("alert", FAULTS)
-def test_each_fault_fires_its_alert_and_no_other(alert, tmp_path):
+BURST_BEFORE_THE_FIRST_SCRAPE = {
+    'stream_nb_dead_letters_total{reason="bad-json"}': "500x60",
+    'stream_nb_lasting_alerts{alert="dead-letters"}': "1x60",
+}
+
+
+@pytest.mark.parametrize(
+    ("alert", "fault"), [*FAULTS.items(), ("StreamNBDeadLetters", BURST_BEFORE_THE_FIRST_SCRAPE)]
+)
+def test_each_fault_fires_its_alert_and_no_other(alert, fault, tmp_path):
     case = {
         "interval": "1m",
-        "input_series": [{"series": name, "values": of} for name, of in (HEALTHY | FAULTS[alert]).items()],
+        "input_series": [{"series": name, "values": of} for name, of in (HEALTHY | fault).items()],
         "promql_expr_test": [
             {
                 "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',

@@ -103,6 +103,13 @@ def test_without_a_leader_the_counters_stay_and_the_ratios_go():
     assert b"stream_nb_predictions_total 1.0" in text and b"stream_nb_accuracy_ratio" not in text
 
 
+def test_workers_that_run_without_a_leader_are_a_problem():
+    scene = Scene("a")
+    scene.now += 30
+    scene.board.take([worker_report("a", time=scene.now)])
+    assert "No worker leads" in scene.board.view().problems[0]
+
+
 def test_a_workers_fault_lasts_while_it_reports_it_whatever_the_cause():
     scene = Scene("a", "b")
     fault, began = "Kafka keeps failing this worker: check its advertised.listeners", scene.now

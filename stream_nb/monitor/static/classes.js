@@ -44,7 +44,7 @@ function confusions({ confusion }) {
   const shown = wrong.slice(0, LISTED_CONFUSIONS);
   return el(
     "table.confusions",
-    el("caption", wrong.length > shown.length ? `The ${shown.length} commonest of ${number(wrong.length)} confusions.` : "The confusions."),
+    el("caption", wrong.length > shown.length ? `The ${shown.length} commonest of ${number(wrong.length)} confusions.` : "All confusions, the commonest first."),
     row("th", "Label", el("th.name", "Verdict"), "Times"),
     ...shown.map(([truth, said, count]) => row("td", el("td.name", el("bdi", truth)), el("td.name", el("bdi", said)), number(count))),
   );
