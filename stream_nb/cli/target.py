@@ -10,7 +10,6 @@ import click
 
 from stream_nb.cli.kafka_options import kafka_options
 from stream_nb.cli.options import FILE, Command
-from stream_nb.config import kinds
 from stream_nb.errors import StreamNBError
 
 if TYPE_CHECKING:
@@ -43,11 +42,6 @@ def target_options(command: Command) -> Command:
 
     model_option = click.option("--model", "path", type=FILE, help="A model file, in place of the stage.")
     return model_option(kafka_options(with_target))
-
-
-def since_time(text: str) -> float:
-    """A duration ago or a time, in Unix seconds."""
-    return float(kinds.MOMENT.read(text))
 
 
 class _File:

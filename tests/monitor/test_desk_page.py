@@ -242,7 +242,7 @@ def test_all_classes_of_a_model_are_offered_and_an_arrow_key_teaches_nothing(lin
     link.send([Message({"kind": QUEUES[7], "note": "printer"}, id="ticket")])
     with at_desk("history", screen) as (page, desk):
         desk.follow("note printer")
-        expect(desk.bar.locator("option")).to_have_text(["Another class (m)", *QUEUES])
+        expect(desk.bar.locator("option")).to_have_text(["Other class", *QUEUES])
         expect(desk.bar.locator(".choices > button").first).to_contain_text(QUEUES[7])
         expect(desk.pane.locator(".fields mark")).to_have_text([QUEUES[7]])
         for key in "m", "ArrowDown", "ArrowDown":

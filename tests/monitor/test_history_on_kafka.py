@@ -27,7 +27,7 @@ from stream_nb.monitor.web import WebServer
 from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Partition
 from stream_nb.stage.learn_log import Forget
-from tests.support.browser import LAPTOP, chromium, open_page
+from tests.support.browser import LAPTOP, PHONE, chromium, open_page
 from tests.support.desk import DeskPage, labels_of, letter
 from tests.support.kafka import read_json, wait_for, worker
 from tests.support.monitor import lessons
@@ -84,34 +84,39 @@ def stage(bootstrap, tmp_path_factory):
     stage.live.close()
 
 
-def test_ticks_are_true_after_a_restart_and_a_rollback(stage, tmp_path):
-    stage.send(letter("tick", "Raffle", "claim your prize"))
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def test_ticks_are_true_after_a_restart_and_a_rollback(stage, browser, tmp_path):
+    stage.send(letter("tick", "Raffle", "claim your prize " * 300_000))  # 5 MB
     wait_for(lambda: stage.live.state().model.learned == 24)
     before = history.model_at(stage.connection, stage.topics, 24, float("inf"))
-    with chromium() as browser:
-        with stage.monitor(tmp_path / "index") as monitor, open_page(browser, monitor.url, **LAPTOP) as page:
-            desk = DeskPage(page)
-            desk.open("Raffle")
-            desk.label("spam")
-            expect(desk.outcome).to_have_text("spam learned")
-            address = page.url.partition("#")[2]
-        # The address holds for an index that is built anew, too.
-        with (
-            stage.monitor(tmp_path / "other") as monitor,
-            open_page(browser, f"{monitor.url}#{address}") as page,
-        ):
-            desk = DeskPage(page)
-            expect(desk.ticked).to_contain_text("spam")
-            expect(desk.pane.locator(".present")).to_contain_text("spam by a person, at")
-            history.switch(stage.connection, stage.topics, before)
-            expect(desk.ticked).to_have_count(0)
-            expect(page.locator("#found .tick")).to_have_text("")
-            desk.follow("Review")
-            expect(page.locator("#queue")).to_contain_text("Raffle")
+    with stage.monitor(tmp_path / "index") as monitor, open_page(browser, monitor.url, **LAPTOP) as page:
+        desk = DeskPage(page)
+        desk.open("Raffle")
+        desk.label("spam")
+        expect(desk.outcome).to_have_text("spam learned")
+        address = page.url.partition("#")[2]
+    # The address holds for an index that is built anew, too.
+    with (
+        stage.monitor(tmp_path / "other") as monitor,
+        open_page(browser, f"{monitor.url}#{address}") as page,
+    ):
+        desk = DeskPage(page)
+        expect(desk.ticked).to_contain_text("spam")
+        expect(desk.pane.locator(".present")).to_contain_text("spam by a person, at")
+        history.switch(stage.connection, stage.topics, before)
+        expect(desk.ticked).to_have_count(0)
+        expect(page.locator("#found .tick")).to_have_text("")
+        desk.follow("Review")
+        expect(page.locator("#queue")).to_contain_text("Raffle")
 
 
 def test_find_works_alone_and_beside_a_monitor_and_shows_no_control_character(stage, tmp_path):
-    stage.send(letter("f1", "Okapi \x1b[2J", users=["cy"]), letter("f2", "Okapi photos", "x" * 5_000_000))
+    stage.send(letter("f1", "Okapi \x1b[2J", users=["cy"]), letter("f2", "Okapi photos"))
     stage.label("f1", "ham", "cy")
     find = ["find", "okapi", "--state-dir", tmp_path, *stage.options]
     alone = run_cli(*find, "--for-user", "cy", "--since", "1h").stdout.splitlines()
@@ -125,7 +130,7 @@ def test_find_works_alone_and_beside_a_monitor_and_shows_no_control_character(st
     assert (len(done.stdout.splitlines()), done.stderr.count("There are more")) == (2, 1)
 
 
-def test_forget_reaches_a_running_a_stopped_and_a_rebuilt_history(stage, tmp_path):
+def test_forget_reaches_a_running_a_stopped_and_a_rebuilt_history(stage, browser, tmp_path):
     stage.send(*(letter(user, "Tapir", users=[user]) for user in ("ann", "bob", "eve")))
     stage.label("ann", "ham", "ann")
     stage.label("bob", "ham", "bob")
@@ -134,9 +139,11 @@ def test_forget_reaches_a_running_a_stopped_and_a_rebuilt_history(stage, tmp_pat
     def comes_to(monitor, *users):
         wait_for(lambda: sorted(row["id"] for row in monitor.rows(words="tapir")) == list(users), users)
 
-    with stage.monitor(directory) as monitor:
+    with stage.monitor(directory) as monitor, open_page(browser, f"{monitor.url}#history?user=ann") as page:
         comes_to(monitor, "ann", "bob", "eve")
+        DeskPage(page).follow("Tapir")
         stage.live.submit(Forget("ann"))
+        expect(page.get_by_text("Tapir").filter(visible=True)).to_have_count(0)
         comes_to(monitor, "bob", "eve")
     stage.live.submit(Forget("bob"))
     with stage.monitor(directory) as first, stage.monitor(directory) as second:
@@ -148,18 +155,18 @@ def test_forget_reaches_a_running_a_stopped_and_a_rebuilt_history(stage, tmp_pat
             comes_to(monitor, "eve", "zed")
 
 
-def test_without_a_history_the_newest_are_listed_and_labelled(stage, tmp_path):
+def test_without_a_history_the_newest_are_listed_and_labelled(stage, browser, tmp_path):
     stage.send(letter("off", "Newest", "claim your prize"))
     with history_directory(tmp_path, "mail") as directory:
         (directory / "earlier.sqlite").touch()
     discard_history(tmp_path, "mail")
-    with stage.monitor(None) as monitor:
-        (row,) = wait_for(lambda: monitor.rows(words="newest"))
-        assert monitor.desk.queue()["notes"][0].startswith("The history is turned off.")
-        assert monitor.desk.message(int(row["key"]))["now"].id == "off"
-        assert (
-            monitor.desk.labelling.give(row["id"], row["digest"], "spam", row["stamp"]).outcome == "learned"
-        )
+    with stage.monitor(None) as monitor, open_page(browser, f"{monitor.url}#history", **PHONE) as page:
+        desk = DeskPage(page)
+        expect(page.locator("#history-notes")).to_contain_text("The history is turned off.")
+        desk.open("Newest")
+        expect(desk.pane.locator(".text")).to_have_text("claim your prize")
+        desk.label("spam")
+        expect(desk.outcome).to_have_text("spam learned")
         assert labels_of(monitor.rows(words="newest")[0]) == [("spam", "person")]
     assert list(tmp_path.rglob("*.sqlite")) == []
 

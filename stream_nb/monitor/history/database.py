@@ -37,7 +37,7 @@ CREATE TABLE queue (
 CREATE INDEX queue_in_order ON queue (is_copy, margin, key DESC) WHERE NOT labelled;
 CREATE INDEX queue_to_check ON queue (key) WHERE stale;
 CREATE INDEX queue_by_message ON queue (message);
-CREATE INDEX queue_by_subject ON queue (subject) WHERE NOT is_copy;
+CREATE INDEX queue_by_subject ON queue (subject) WHERE NOT is_copy AND subject IS NOT NULL;
 CREATE INDEX queue_by_sketch ON queue (sketch) WHERE NOT is_copy;
 
 CREATE TABLE forgotten (user INTEGER PRIMARY KEY, time REAL NOT NULL);

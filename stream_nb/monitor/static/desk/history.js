@@ -6,6 +6,7 @@ import { Pane } from "./pane.js";
 import { address, get, listItem, markOpen, say, shortcut, showNotes, subjectOf, tick, whileShown } from "./parts.js";
 
 const FIELDS = ["words", "sender", "user", "id", "verdict", "unsure", "since", "until"];
+const GONE = "No longer in the history.";
 const TIMES = ["since", "until"];
 
 const [view, form, list, notes] = ["history-view", "search", "found", "history-notes"].map(byId);
@@ -105,6 +106,13 @@ export async function showHistory(fields, wasShown) {
   await openAsked();
 }
 
+/** A prediction that has expired, or whose user is forgotten, leaves a gap so that the others stay in place. */
+function blank(row) {
+  shown.rows.splice(shown.rows.indexOf(row), 1);
+  list.querySelector(`[data-key="${row.key}"]`).replaceWith(el("li.gone.faint", GONE));
+  if (row === pane.row) pane.close(GONE);
+}
+
 async function refresh() {
   const mine = shown;
   if (mine.isLoading) return;
@@ -119,7 +127,10 @@ async function refresh() {
     // Newer predictions may have pushed these rows off the first page.
     if (mine.rows.some(({ key }) => !latest.has(key))) {
       const samePage = await fetchRows(BigInt(mine.rows[0].key) + 1n);
+      if (mine !== shown) return;
       for (const row of samePage.rows) latest.set(row.key, row);
+      const oldest = samePage.more ? BigInt(samePage.rows.at(-1).key) : 0n;
+      if (!samePage.notes.length) mine.rows.filter(({ key }) => !latest.has(key) && BigInt(key) >= oldest).forEach(blank);
     }
     for (const row of mine.rows) {
       if (!latest.has(row.key) || row.isPending || row === pane.row || row.changes !== changes.get(row.key)) continue;

@@ -5,8 +5,7 @@ import { button, className, make, say, shortcut, userLink, when } from "./parts.
 import { likeliest } from "./reasons.js";
 
 // Each button has a digit. With more classes, the likeliest have buttons, and a menu has all.
-const MOST_BUTTONS = 9;
-const LIKELIEST_BUTTONS = 3;
+const [MOST_BUTTONS, LIKELIEST_BUTTONS] = matchMedia("(max-width: 600px)").matches ? [4, 2] : [9, 3];
 // The second tap of a double tap must not label the message that has only just come up.
 const SETTLE_MS = 350;
 // A colleague's label counts as seen once it has been on the screen for this long.
@@ -86,7 +85,7 @@ export class LabelBar {
 
   offer({ classes, takes_new_classes }) {
     this.hasClasses = classes.length > 0;
-    const all = this.hasClasses ? classes : likeliest(this.message).sort();
+    const all = this.hasClasses ? classes : likeliest(this.message).sort(); // if the model cannot be read
     const likely = likeliest(this.message).filter((label) => all.includes(label));
     const quick = all.length <= MOST_BUTTONS ? all : likely.slice(0, LIKELIEST_BUTTONS);
     const naming = all.length < 2 && takes_new_classes;
@@ -101,7 +100,7 @@ export class LabelBar {
     this.field = null;
     if (naming) this.field = make("input", { ariaLabel: "A new class", placeholder: "A new class", required: true });
     if (all.length > MOST_BUTTONS) {
-      this.field = make("select", { ariaLabel: "Class", required: true }, new Option("Another class (m)", ""), ...all.map((label) => new Option(label, label)));
+      this.field = make("select", { ariaLabel: "Class", title: "The key m opens this", ariaKeyShortcuts: "m", required: true }, new Option("Other class", ""), ...all.map((label) => new Option(label, label)));
     }
     const focused = [...this.choices.children].indexOf(document.activeElement);
     this.choices.replaceChildren(...this.buttons, ...(this.field ? [this.form()] : []));

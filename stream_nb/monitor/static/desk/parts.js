@@ -4,6 +4,8 @@ import { ask, badge, colour, el, fill, own, post } from "../common.js";
 
 const REFRESH_MS = 2000;
 const PATIENCE_MS = 60_000;
+// A class with a longer name needs a wider badge.
+const SHORT_NAME = 5;
 
 /** `make("a.faint", { href }, "text")`: like `el`, with properties. */
 export const make = (spec, properties, ...children) => Object.assign(el(spec, ...children), properties);
@@ -79,6 +81,7 @@ export function listItem(row, href) {
   const sender = el("span.faint", when(row.time), " ", el("bdi", row.sender), row.is_copy ? " · like an earlier one" : "");
   const item = el("li", make("a", { href }, verdictOf(row), el("span.about", el("bdi.subject", subjectOf(row)), sender), tick(row)));
   item.dataset.key = row.key;
+  item.classList.toggle("long", Object.keys(row.probabilities).some((label) => label.length > SHORT_NAME));
   return item;
 }
 
