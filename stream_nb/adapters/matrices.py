@@ -11,6 +11,7 @@ from stream_nb.errors import InputError
 from stream_nb.model.features import Features
 from stream_nb.model.limits import MAX_FEATURES, MAX_TOKENS
 from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES, Rule
+from stream_nb.model.time_features import warn_once
 
 _MANY_COLUMNS = 100
 _MOSTLY_ZERO = 0.1
@@ -40,30 +41,32 @@ class Columns:
 
 
 def schema_for_counts(matrix: Any, columns: Columns) -> dict[str, Rule]:
-    """One bag for the columns of a matrix that looks like word counts, and nothing for any other matrix.
+    """One bag for the columns of a sparse matrix that looks like word counts, and nothing for any other matrix.
 
-    A column that is mostly filled, or has large values, stays a measurement.
+    A column that is mostly filled, or has large values, stays a measurement. So do all columns of a dense
+    matrix: a bag is blind to how much a row holds in all, and among flags or amounts that may be what tells.
     """
-    rows = matrix.shape[0]
-    if columns.count <= _MANY_COLUMNS:
+    if not sparse.issparse(matrix) or columns.count <= _MANY_COLUMNS:
         return {}
-    if sparse.issparse(matrix):
-        filled, large, negative = (
-            np.bincount(matrix.indices[cells], minlength=columns.count)
-            for cells in (matrix.data != 0, matrix.data > _LARGEST_COUNT, matrix.data < 0)
-        )
-    else:
-        filled, large, negative = (
-            cells.sum(axis=0) for cells in (matrix != 0, matrix > _LARGEST_COUNT, matrix < 0)
-        )
+    rows, values = matrix.shape[0], matrix.data
+    is_no_count = (values < 0) | ((values > 1) & (values % 1 > 0))  # Shares up to 1 are what tf-idf gives.
+    filled, large, no_counts = (
+        np.bincount(matrix.indices[cells], minlength=columns.count)
+        for cells in (values != 0, values > _LARGEST_COUNT, is_no_count)
+    )
     measured = (large > 0) | (filled > max(rows, _ROWS_TO_TELL) / 2)
     counts = int((~measured).sum())
     if (
         counts <= _MANY_COLUMNS
-        or negative[~measured].any()
+        or no_counts[~measured].any()
         or filled[~measured].sum() > _MOSTLY_ZERO * rows * counts
     ):
         return {}
+    warn_once(
+        OTHERS,
+        "is one bag of a sparse matrix's columns, which look like word counts or one-hot codes. "
+        'Say so with schema={"*": "multinomial"}; for flags or amounts, give {"*": "binned"}',
+    )
     return {OTHERS: "multinomial", **{columns[n]: "binned" for n in np.flatnonzero(measured).tolist()}}
 
 

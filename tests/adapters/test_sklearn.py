@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from stream_nb import InputError, NaiveBayes
 from stream_nb.adapters.sklearn import NaiveBayesClassifier
+from stream_nb.model.time_features import warn_once
 
 
 @parametrize_with_checks([NaiveBayesClassifier()])
@@ -101,8 +102,9 @@ def test_a_sparse_matrix_gives_what_a_dense_one_does(options, columns):
     X = X.astype(float)
     X[2, 0] = X[3, 5] = np.nan
     weights = np.arange(len(y)) % 4
-    dense = NaiveBayesClassifier(**options).fit(X, y, weights).predict_proba(X)
     model = NaiveBayesClassifier(**options).fit(sparse.coo_array(X), y, weights)
+    options = options | {"schema": model.model_.describe()["settings"]["schema"]}
+    dense = NaiveBayesClassifier(**options).fit(X, y, weights).predict_proba(X)
     assert model.predict_proba(sparse.csc_matrix(X)) == pytest.approx(dense)
     assert model.predict_proba(X) == pytest.approx(dense)
 
@@ -116,6 +118,24 @@ def test_weighted_counts_give_scikit_learns_own_probabilities(schema, theirs):
     model = NaiveBayesClassifier(schema=schema).partial_fit(X[:30], y[:30], sample_weight=weights[:30])
     model.partial_fit(X[30:], y[30:], sample_weight=weights[30:])
     assert model.predict_proba(X) == pytest.approx(theirs().fit(X, y, weights).predict_proba(X), abs=1e-6)
+
+
+def test_flags_whose_number_tells_are_no_bag_when_dense_and_get_a_warning_when_sparse(caplog):
+    y = np.arange(160) % 2
+    X = np.random.default_rng(0).random((160, 110)) < np.where(y, 0.12, 0.02)[:, None]
+    assert NaiveBayesClassifier().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.85
+    warn_once.cache_clear()
+    X = sparse.csr_array(X)
+    NaiveBayesClassifier().fit(X, y)
+    assert 'give {"*": "binned"}' in caplog.text
+    assert NaiveBayesClassifier(schema={"*": "binned"}).fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.85
+
+
+@pytest.mark.parametrize(("factor", "schema"), [(0.1, {"*": "multinomial"}), (2.7, {})])
+def test_sparse_shares_are_a_bag_but_sparse_amounts_are_not(factor, schema):
+    X, y = counts(150, 20)
+    model = NaiveBayesClassifier().fit(sparse.csr_array(X * factor), y).model_
+    assert model.describe()["settings"]["schema"] == schema
 
 
 def test_a_measurement_beside_word_counts_stays_one():
