@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from stream_nb.errors import InputError
 from stream_nb.model.features import Features, encode_features
 from stream_nb.model.hashed.tokens import HashedTokens
@@ -10,6 +12,7 @@ from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.categorical import Categorical
 from stream_nb.model.likelihoods.choice import AnyLikelihood, choose, make
 from stream_nb.model.limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_NESTING
+from stream_nb.model.nanoseconds import warn_of_nanoseconds
 from stream_nb.model.python_values import TIMES, builtin
 from stream_nb.model.schema import IGNORE, OTHERS, TEXT, TIME_RULES, TOKEN_RULES
 from stream_nb.model.settings import Settings
@@ -26,6 +29,7 @@ from stream_nb.model.times import may_be_time
 from stream_nb.model.values import as_category, as_text, plain
 
 _NUMBERS = (float, int)
+_NUMPY_TIMES = (np.datetime64, np.timedelta64)
 
 
 class Record:
@@ -78,6 +82,8 @@ class Record:
             return plain(value)
         if isinstance(value, TIMES) and not finds_times(settings) and settings.rule(name) is None:
             warn_once(name, f'has times, which are categories to {settings.preset}; say "time" in the schema')
+        if isinstance(value, _NUMPY_TIMES) and name in self._known:
+            warn_of_nanoseconds(name, value, self._known[name])
         try:
             return builtin(value)
         except InputError as error:

@@ -335,6 +335,32 @@ def test_after_an_upgrade_a_correction_takes_out_the_text_that_was_put_in(tmp_pa
     assert "closed:weekday" in model.describe()["features"]
 
 
+@pytest.mark.parametrize("rule", [None, "lognormal", "poisson", "binned"])
+def test_an_upgraded_model_that_learned_durations_as_nanoseconds_says_so(rule, caplog):
+    def go_on(edition):
+        model = Model(Settings.create(schema=rule and {"took": rule}, edition=edition))
+        for n in range(1, 12):
+            if n == 10:
+                model.upgrade()
+            model.teach_or_raise(Lesson({"took": np.timedelta64(n * 10**9, "ns")}, "ab"[n % 2]))
+        return ["'took' has learned numpy's times or durations as nano" in each for each in caplog.messages]
+
+    assert go_on(edition=2) == []
+    assert go_on(edition=1) == [True]
+
+
+def test_an_upgraded_model_that_learned_times_as_nanoseconds_says_so_and_takes_them_as_integers(caplog):
+    model, times = Model(Settings.create(edition=1)), np.array(["2026", "2027"], "datetime64[ns]")
+    for at, label in zip(times, "ab", strict=True):
+        model.teach_or_raise(Lesson({"at": at}, label))
+    before = model.predict([{"at": times[1]}])
+    model.upgrade()
+    assert model.predict([{"at": int(times[1])}]) == before
+    assert not caplog.messages
+    model.predict([{"at": times[1]}])
+    assert "Give int(value)" in caplog.text
+
+
 def test_a_merge_never_mixes_dates_as_text_with_dates_as_times():
     for own, other in ((1, 2), (2, 1)):
         model = taught(range(5), edition=own)
