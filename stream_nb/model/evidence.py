@@ -204,6 +204,7 @@ class Evidence:
             self.mail.remove_class(c)
 
     def _adopt(self, name: str, likelihood: AnyLikelihood) -> None:
+        likelihood.follow(self.settings.edition)
         likelihood.add_classes(len(self.classes.labels))
         self.likelihoods[name] = likelihood
 

@@ -113,6 +113,8 @@ class Model(Learning, Administration, Relabelling):
             raise LaterVersionError(f"an upgrade to edition {edition}")
         keep_dates_as_text(self.evidence, dates_as_text(self.evidence))
         self.settings = self.evidence.settings = self.settings.with_edition(edition)
+        for likelihood in self.evidence.likelihoods.values():
+            likelihood.follow(edition)
         if self.evidence.mail:
             self.evidence.mail = upgrade_mail_likelihood(self.evidence.mail, self.settings)
         self.version += 1

@@ -5,6 +5,10 @@ import pytest
 from river import datasets
 
 from benchmarks.tables import accuracy, sklearn_table
+from stream_nb.model.file import load_model, save_model
+from stream_nb.model.ledger import Lesson
+from stream_nb.model.model import Model
+from stream_nb.model.settings import Settings
 from tests.support.records import trained
 from tests.support.shared import shared_path
 
@@ -78,6 +82,25 @@ def test_a_column_of_numbers_that_opens_with_a_word_is_still_learned():
     assert sum(model.predict_one(x) == y for x, y in pairs[:100]) > 93
     assert model.predict_proba_one({"x": "too high"})["1"] > 0.9
     assert choices(model) == {"x": "categorical and gaussian"}
+
+
+def test_amounts_that_are_mostly_zero_are_learned_also_after_an_upgrade_and_a_load(tmp_path):
+    rng = random.Random(0)
+    rows = [
+        Lesson(
+            {f"x{j}": (rng.random() < 0.06) * rng.gauss(20 + 15 * (n % 2), 5) for j in range(40)}, "ab"[n % 2]
+        )
+        for n in range(800)
+    ]
+    model = Model(Settings.create(edition=1))
+    for n, row in enumerate(rows[:600]):
+        model.teach_or_raise(row)
+        if n == 100:
+            model.upgrade()
+            save_model(model, tmp_path / "m")
+            model = load_model(tmp_path / "m")
+    given = model.predict(row.features for row in rows[600:])
+    assert sum(each.label == row.label for each, row in zip(given, rows[600:], strict=True)) > 170
 
 
 def test_numbers_that_are_codes_are_told_apart():

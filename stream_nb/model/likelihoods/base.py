@@ -53,6 +53,11 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
         """The likelihoods among its fields, which have the same classes and fade and merge with it."""
         return ()
 
+    def follow(self, edition: int) -> None:
+        """Take on the rules of the model's edition, on joining the model and at an upgrade."""
+        for part in self.parts():
+            part.follow(edition)
+
     def empty(self) -> S:
         """The statistic of a class that has seen nothing."""
         raise NotImplementedError

@@ -28,6 +28,8 @@ _FEW = 3
 """So few distinct values are a flag or a rating, and no curve."""
 _REPEATS = 8
 """Values that come this often on average are codes or levels, and each gets a bin."""
+_SELDOM = 1.2
+"""Values that come less often on average are measurements. A bin for each would look like pure chance."""
 _MIN_WAIT, _MAX_WAIT = 2, 2_000
 """Bins are cut anew when the values have doubled, within these bounds."""
 _MAX_PORTIONS = 12
@@ -53,12 +55,21 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     """Updates until the next cut."""
     due: list[float] = msgspec.field(default_factory=list)
     """The count at which each class brings the cut forward, since classes may come one after another."""
+    pools_rare: bool = False
+    """Whether amounts share bins even if a very common value, such as 0, is among them. Not in edition 1."""
 
     def __post_init__(self) -> None:
         """There is nothing to rebuild: the edges depend on when they were cut, so they are state."""
 
     def empty(self) -> Counts[float]:
         return Counts()
+
+    def follow(self, edition: int) -> None:
+        self.pools_rare = edition >= 2
+
+    def outline(self) -> list[Any]:
+        """Without `pools_rare`, which the settings tell. The checksums of edition 1 must stay."""
+        return super().outline()[:-1]
 
     parse = staticmethod(as_number)
 
@@ -169,8 +180,10 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     def _even_edges(self, cells: list[float], sizes: list[float], total: float) -> list[float]:
         """Edges lie midway between cells, and on a cell's bound, so that no cell is ever split."""
         target = total / min(max(_BINS_PER_ROOT * math.sqrt(total), 2), _MAX_BINS)
-        if self.few or (self.width == 1 and total >= _REPEATS * len(cells)):
+        if self.few:
             target = 0.0
+        elif self.width == 1 and total >= _REPEATS * len(cells):
+            target = min(target, _REPEATS) if self.pools_rare and _are_amounts(cells, sizes, total) else 0.0
         edges, filled = [], 0.0
         for i in range(1, len(cells)):
             filled += sizes[i - 1]
@@ -179,6 +192,11 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
                 edges.append(middle if middle > cells[i - 1] else cells[i])
                 filled = 0.0
         return edges
+
+
+def _are_amounts(cells: list[float], sizes: list[float], total: float) -> bool:
+    """Whether one value, such as 0, makes nearly all the repeats. Whole numbers may still be rare codes."""
+    return total - max(sizes) < _SELDOM * (len(cells) - 1) and not all(cell % 1 == 0 for cell in cells)
 
 
 def _fitting_width(cells: Floats) -> float:
