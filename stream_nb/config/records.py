@@ -40,7 +40,11 @@ def _json_field(default: str, help: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class RecordOptions(RegistryOptions):
-    id_field: str = _json_field("id", "The JSON field with the id. A dot leads into a nested object.")
+    id_field: str | None = option(
+        TEXT,
+        "The JSON field with the id. A dot leads into a nested object.  [default: id, or a row's primary key]",
+        placeholder="FIELD",
+    )
     label_field: str = _json_field("label", "The JSON field with the label.")
     subject_field: str = _json_field("subject", "The JSON field with a mail's subject.")
     user_field: str | None = option(
@@ -105,7 +109,7 @@ class RecordOptions(RegistryOptions):
         from stream_nb.records.layout import Layout
 
         layout = Layout(
-            id=self.id_field,
+            id="id" if self.id_field is None else self.id_field,
             label=self.label_field,
             features=self.features_field,
             subject=self.subject_field,
@@ -114,4 +118,4 @@ class RecordOptions(RegistryOptions):
             skip=self.skip,
             label_map=self.label_map,
         )
-        return layout if self.changes is None else layout.of_changes()
+        return layout if self.changes is None else layout.of_changes(id_is_key=self.id_field is None)

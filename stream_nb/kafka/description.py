@@ -51,6 +51,9 @@ class Description:
     registry: bool = False
     """Whether its records need a schema registry. The address is not told: a password would be sent there."""
     learns: bool = True
+    route: bool = False
+    enrich: bool = False
+    avro: bool = False
 
     def complete(self, given: Topics) -> Topics:
         """The stage's topics. One that was given by name wins over the stage's."""

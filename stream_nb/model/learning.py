@@ -34,6 +34,10 @@ class Learning(ModelState):
     def teach_or_raise(self, lesson: Lesson) -> Outcome:
         return self._apply(lesson, self.evidence.read(lesson.features))
 
+    def check(self, lesson: Lesson) -> str | None:
+        """The class that the lesson would count as. Raises InputError if it would be rejected."""
+        return self._check(lesson, self.evidence.read(lesson.features))
+
     def knows(self, key: Key) -> bool:
         """Whether the ledger has this message, even if its label was withdrawn."""
         return self._is_known(key_code(key))

@@ -1,7 +1,8 @@
 """Reads Debezium's change events: what happened to a database row, and the row before and after."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -18,13 +19,28 @@ _OPERATIONS: dict[str, Operation] = {"c": "insert", "r": "snapshot", "u": "updat
 _ABOUT_NO_ROW = ("t", "m")  # a truncated table, and a message that a program wrote to the database's log
 _NULL = Raw(b"null")
 
-# Debezium writes this for a large value that an update did not touch: as text, as bytes, or as an array of numbers.
+# Debezium writes this for a large value that an update did not touch: as text, bytes, an array or an hstore.
 _UNAVAILABLE = b"__debezium_unavailable_value"
 _PLACEHOLDERS = (
     b'"%s"' % _UNAVAILABLE,
     b'"%s"' % base64.b64encode(_UNAVAILABLE),
     msgspec.json.encode(list(_UNAVAILABLE)),
+    rb'"{\"%s\":' % _UNAVAILABLE,
 )
+
+
+@dataclass(slots=True)
+class Change:
+    """What a change event says, besides the row as it is now."""
+
+    operation: Operation
+    partial: bool
+    """Whether the event lacks some of the row's values."""
+    knows_before: bool = False
+    """Whether it holds the whole row as it was."""
+    label_before: str | None = None
+    content_before: Mapping[str, Any] | None = None
+    """Set only if the row had a label, and has another now."""
 
 
 class Event(NamedTuple):
@@ -42,9 +58,39 @@ class Event(NamedTuple):
         for skip in layout.skip:
             in_row = self.after is not None and self.after.has(skip.field)
             holder = whole if whole.has(skip.field) and not in_row else self.after
+            if self.partial and holder is self.after and not in_row:
+                continue  # It may be the column that is unavailable.
             if holder is not None and skip.applies_to(holder.name(skip.field)):
                 return True
         return False
+
+    def change(self, label: str | None, layout: Layout, id_columns: Iterable[str]) -> Change:
+        """`label` is the one that the row has now."""
+        change = Change(self.operation, self.partial)
+        if self.before is None:
+            return change
+        label_before = layout.class_of(self.before.name(layout.label)) or None
+        if label_before not in (None, label) or self.operation == "delete":
+            content, _ = self.before.content(id_columns)
+            if content is None or (self.operation == "delete" and _is_made_up(content)):
+                return change
+            change.content_before = None if label_before is None else content
+        change.knows_before, change.label_before = True, label_before
+        return change
+
+    def row_id(self, key: Mapping[str, str], change: Change, layout: Layout) -> str:
+        if layout.id_is_key and key:
+            return ",".join(key.values())
+        if self.after is None and key and not (layout.id in key or "" in key or change.knows_before):
+            raise InputError(
+                f"the delete holds the row's key, but not its {layout.id!r}: give the table REPLICA IDENTITY FULL",
+                "bad-record",
+            )
+        row = self.after or self.before
+        if not (id := row and row.name(layout.id)):
+            also = ", and its record no key" if layout.id_is_key else ""
+            raise InputError(f"the row has no column {layout.id!r}{also}", "bad-record")
+        return id
 
 
 def read_event(data: bytes | Raw, layout: Layout) -> Event | None:
@@ -89,7 +135,7 @@ def _has_placeholder(data: bytes) -> bool:
     return any(placeholder in data for placeholder in _PLACEHOLDERS)
 
 
-def is_made_up(old_row: Mapping[str, Any]) -> bool:
+def _is_made_up(old_row: Mapping[str, Any]) -> bool:
     """Whether a deleted row is no more than its key, which PostgreSQL sends unless the table is told otherwise.
 
     Debezium then fills the other columns with null, 0, an empty text or the year 1970, and does not say so.
@@ -98,13 +144,13 @@ def is_made_up(old_row: Mapping[str, Any]) -> bool:
     return 2 * blanks >= len(old_row)
 
 
-def id_in_key(key: JsonRecord) -> str | None:
-    """A row's primary key, from the record's key. Several columns are joined with commas.
+def key_columns(key: JsonRecord) -> dict[str, str]:
+    """A row's primary key, from the record's key.
 
-    >>> id_in_key(JsonRecord(b'{"shop": "north", "no": 7}', Layout()))
-    'north,7'
+    >>> key_columns(JsonRecord(b'{"shop": "north", "no": 7}', Layout()))
+    {'shop': 'north', 'no': '7'}
     """
-    return ",".join(name_in(value, name) or "" for name, value in columns_of(bytes(key.data)).items()) or None
+    return {name: name_in(value, name) or "" for name, value in columns_of(bytes(key.data)).items()}
 
 
 def row_digest(id: str) -> str:

@@ -11,7 +11,7 @@ from stream_nb.errors import InputError
 from stream_nb.mail.forwarded import NOTHING_ATTACHED
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.model.people.names import user_name
-from stream_nb.records.changes import Event, Operation, id_in_key, is_made_up, read_event
+from stream_nb.records.changes import Change, key_columns, read_event
 from stream_nb.records.json_record import JSON_START, JsonRecord, pick
 from stream_nb.records.judged import JUDGED_HEADER, Judged, judged_for
 from stream_nb.records.layout import STANDARD, Layout
@@ -54,20 +54,6 @@ class Formats:
 
 
 @dataclass(slots=True)
-class Change:
-    """What a change event says, besides the row as it is now."""
-
-    operation: Operation
-    partial: bool
-    """Whether the event lacks some of the row's values."""
-    knows_before: bool = False
-    """Whether it holds the whole row as it was."""
-    label_before: str | None = None
-    content_before: Mapping[str, Any] | None = None
-    """Set only if the row had a label, and has another now."""
-
-
-@dataclass(slots=True)
 class Inbound:
     """What a record says. Filled in as it is read, so that a refusal can still name its id and label."""
 
@@ -88,6 +74,8 @@ class Inbound:
     passed_over: bool = False
     """Whether it is neither a message nor a label: a tombstone, or a record that a filter leaves out."""
     change: Change | None = None
+    advice: str | None = None
+    """What it shows to be wrong with the stage's options, though it could be read."""
 
     @property
     def user(self) -> str | None:
@@ -97,6 +85,7 @@ class Inbound:
 
 _USUAL = Formats()
 _TOMBSTONES = (None, b"null")
+_NEEDS_CHANGES = "The input seems to be change events. Give --changes debezium, or each update is a new message."
 
 
 def decode_input(
@@ -112,8 +101,10 @@ def decode_input(
             fields = _read_change(record, fields, layout, formats, inbound)
         elif fields is not None:
             _read_fields(fields, layout, inbound)
+            if fields.seems_a_change_event() and not layout.is_standard:
+                inbound.advice = _NEEDS_CHANGES
         if inbound.passed_over:
-            return Inbound("machine", passed_over=True)
+            return Inbound("machine", passed_over=True, advice=inbound.advice)
         _read_users(record, fields, inbound, with_users)
         inbound.judged = judged_for(stage, record)
         only_labels = inbound.change is not None and inbound.change.operation in ("update", "delete")
@@ -185,6 +176,8 @@ def _open(record: Incoming, layout: Layout, formats: Formats, into: Inbound) -> 
         is_wanted = formats.any_bytes or JUDGED_HEADER in headers
         if not is_wanted and (seeming := misfit(value, formats.plain_text and layout.is_standard)):
             raise InputError(f"the record seems to be {seeming}", "bad-record")
+        if layout.changes:
+            raise InputError("the record seems to be a mail, and the stage reads change events", "bad-record")
         into.content = value
     return fields
 
@@ -234,49 +227,43 @@ def _read_change(
     if event is None or event.is_skipped(whole, layout):
         into.passed_over = True
         return None
-    into.by = "person"  # The table says what is true, whoever wrote to it.
-    if event.after is not None:
-        _read_names(event.after, layout, into)
-    elif event.before is not None:
-        into.id = _name(event.before.name(layout.id), "id") or into.id
-    if into.id is None and record.key:
-        into.id = _id_from_key(record.key, layout, formats)
-    if into.id is None:
-        raise InputError(f"the row has no column {layout.id!r}, and its record no key", "bad-record")
-    if event.after is not None:
-        into.content, _ = event.after.content()
-    into.is_mail = False
-    into.change = _change(event, into.label or None, layout)
-    return event.after
+    into.by, into.is_mail = "person", False  # The table says what is true, whoever wrote to it.
+    row = event.after
+    if row is not None:
+        _read_names(row, layout, into)
+        if not row.has(layout.label.partition(".")[0]):  # Debezium does not leave out a column that is null.
+            into.passed_over = event.operation == "update"
+            if layout.label != STANDARD.label:
+                into.advice = (
+                    f"The rows have no column {layout.label!r}, so they teach nothing. Check --label-field."
+                )
+    key = _key(record, layout, formats) if layout.id_is_key or row is None else {}
+    id_columns = key if layout.id_is_key else {}
+    into.change = event.change(into.label or None, layout, id_columns)
+    into.id = _name(event.row_id(key, into.change, layout), "id")
+    if row is not None:
+        into.content, _ = row.content(id_columns)
+    return row
 
 
-def _id_from_key(key: bytes, layout: Layout, formats: Formats) -> str | None:
+def _key(record: Incoming, layout: Layout, formats: Formats) -> dict[str, str]:
+    """The columns of the primary key. A key that is a bare value has one, without a name."""
     try:
-        fields = _fields_in(key, layout, formats)
-        return _name(id_in_key(fields) if fields else _text(key, "key"), "id")
+        if not record.key:
+            return {}
+        fields = _fields_in(record.key, layout, formats)
+        return key_columns(fields) if fields else {"": _text(record.key, "key")}
     except InputError as error:
+        if not layout.id_is_key:
+            return {}
         raise InputError(
-            f"the row has no column {layout.id!r}, and its key gives no id: {error}", error.code
+            f"the key gives no id ({error}); name a column with --id-field", error.code
         ) from None
-
-
-def _change(event: Event, label: str | None, layout: Layout) -> Change:
-    change = Change(event.operation, event.partial)
-    if event.before is None:
-        return change
-    change.label_before = layout.class_of(event.before.name(layout.label)) or None
-    if change.label_before not in (None, label) or event.operation == "delete":
-        content, _ = event.before.content()
-        if content is None or (event.operation == "delete" and is_made_up(content)):
-            return Change(event.operation, event.partial)
-        change.content_before = content if change.label_before is not None else None
-    change.knows_before = True
-    return change
 
 
 def _lacking(fields: JsonRecord, layout: Layout) -> str:
     wanted = ", ".join((layout.features, layout.subject, "from", *layout.text, "html"))
-    if not layout.changes and len(pick(fields.data, ("op", "source", "after"))) == 3:
+    if not layout.changes and fields.seems_a_change_event():
         advice = "it seems to be a change event of Debezium's, for --changes debezium"
     else:
         advice = "--text-field and --features-field name others"

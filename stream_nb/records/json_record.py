@@ -4,6 +4,7 @@ Fields are picked out as undecoded slices, so what the stage does not use is nev
 """
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -36,6 +37,9 @@ class JsonRecord:
         """The schema and the payload, if this is Kafka Connect's envelope."""
         fields = self._fields
         return (fields["schema"], fields["payload"]) if "schema" in fields and "payload" in fields else None
+
+    def seems_a_change_event(self) -> bool:
+        return "op" in self._fields and "source" in self._fields and "after" in self._fields
 
     def has(self, path: str) -> bool:
         """Whether the field is there, even as null."""
@@ -71,14 +75,14 @@ class JsonRecord:
             return []
         return [str(name) for name in value] if isinstance(value, list) else [str(value)]
 
-    def content(self) -> tuple[dict[str, Any] | None, bool]:
+    def content(self, key_columns: Iterable[str] = ()) -> tuple[dict[str, Any] | None, bool]:
         """The features together with the parts of a mail, and whether it is only the latter."""
         features = self._features()
         parts = self._mail_parts(beside_features=features is not None)
         if features is None:
             return parts or None, True
         layout = self._layout
-        self._discard(features, [layout.id, layout.label, layout.user, VERDICT_FIELD])
+        self._discard(features, [layout.id, layout.label, layout.user, VERDICT_FIELD, *key_columns])
         if parts.keys() <= {"from"}:  # Without any words, it is hardly a mail's sender.
             return features, False
         sources = {"subject": [layout.subject], "text": layout.text}
@@ -155,7 +159,7 @@ def name_in(raw: Raw, path: str) -> str | None:
 @cache
 def _top_names(layout: Layout) -> tuple[str, ...]:
     paths = set(layout.paths())
-    fixed = {"schema", "payload", "from", "html", "by", "digest", "mail", "user"}
+    fixed = {"schema", "payload", "from", "html", "by", "digest", "mail", "user", "op", "source", "after"}
     return tuple(sorted(fixed | paths | {path.partition(".")[0] for path in paths}))
 
 

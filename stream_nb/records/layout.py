@@ -47,6 +47,8 @@ class Layout:
     """None reads `user` in the standard shapes, and no field in any other record."""
     changes: bool = False
     """Whether the records are Debezium's change events. The names are then those of the row's columns."""
+    id_is_key: bool = False
+    """Whether a row's id is its primary key. The column `id` then serves only for a record without a key."""
     skip: tuple[Skip, ...] = ()
     label_map: tuple[tuple[str, str], ...] = ()
     """What the producer writes for a label, and the class that it means. An empty class is no label."""
@@ -66,7 +68,7 @@ class Layout:
         """Whether records have the standard shapes, wherever their users are."""
         return replace(self, user=None, skip=(), label_map=()) == STANDARD
 
-    def of_changes(self) -> "Layout":
+    def of_changes(self, id_is_key: bool = False) -> "Layout":
         """For change events. A column can be named as it stands in the event, or by itself.
 
         >>> Layout(label="after.queue", features="after").of_changes() == Layout(
@@ -88,6 +90,7 @@ class Layout:
             user=self.user and column(self.user),
             skip=tuple(replace(skip, field=column(skip.field)) for skip in self.skip),
             changes=True,
+            id_is_key=id_is_key,
         )
 
     def class_of(self, label: str | None) -> str | None:

@@ -10,6 +10,7 @@ import msgspec
 from stream_nb.records.registry.registry import is_framed
 
 _HEAD_BYTES = 1024
+_HEADERS_BYTES = 1 << 16
 
 _SIGNATURES = {
     b"Obj\x01": "an Avro container file",
@@ -20,9 +21,12 @@ _SIGNATURES = {
     b"\xfe\xff": "text in UTF-16",
     b"<?xml": "XML",
 }
-_FIRST_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:From |[A-Za-z][\w.-]*[ \t]*:)")
-_USUAL_HEADER = re.compile(rb"^(?:received|from|subject|message-id):", re.IGNORECASE | re.MULTILINE)
+_USUAL_HEADER = re.compile(
+    rb"(?:^|\A\xef\xbb\xbf|\r) ?(?:received|from|to|subject|date|message-id|content-type) ?:",
+    re.IGNORECASE | re.MULTILINE,
+)
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # not ESC, which Japanese text uses
+_MESSAGEPACK_MAP = re.compile(rb"[\x81-\x8f][\xa1-\xbf][a-zA-Z_]")
 _OTHER_JSON = {
     "a JSON array; send each of its items as a record": re.compile(rb"\s*\["),
     "JSON that was encoded twice, as a string": re.compile(rb'\s*"\s*\{'),
@@ -37,17 +41,15 @@ def misfit(value: bytes, takes_plain_text: bool) -> str | None:
     (None, None, 'plain text or CSV, and the stage reads fields')
     """
     head = value[:_HEAD_BYTES]
-    if _FIRST_HEADER.match(head):
-        return None
     if is_framed(value):
         return "Avro, Protobuf or JSON Schema in Confluent's framing; give the stage --schema-registry"
     for signature, name in _SIGNATURES.items():
         if head.startswith(signature):
             return f"{name}, and neither a JSON object nor a mail"
-    if _USUAL_HEADER.search(head):
+    if _USUAL_HEADER.search(value, 0, _HEADERS_BYTES):
         return None
-    if _CONTROL.search(head):
-        return "binary data, such as Avro or Protobuf without a schema registry's framing"
+    if _CONTROL.search(head.partition(b"\n\n")[0]) or _MESSAGEPACK_MAP.match(head):
+        return "binary data, such as MessagePack, or Avro or Protobuf without a schema registry's framing"
     for name, start in _OTHER_JSON.items():
         if start.match(head) and _is_json(value):
             return name

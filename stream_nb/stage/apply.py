@@ -4,17 +4,16 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-import msgspec
-
 from stream_nb.classifier.message import lasting_key, ledger_key
 from stream_nb.errors import InputError
 from stream_nb.metrics.quality import Alert, Quality, Served
 from stream_nb.model.class_names import Change, ClassNames
 from stream_nb.model.classes import as_label
-from stream_nb.model.features import Features, decode_features
+from stream_nb.model.features import decode_features
 from stream_nb.model.ledger import Lesson, Outcome, key_code
 from stream_nb.model.model import Model
 from stream_nb.model.people.names import name_code
+from stream_nb.records.changes import row_digest
 from stream_nb.records.metrics import alert_record
 from stream_nb.records.outputs import label_result
 from stream_nb.records.wire import Incoming, Outgoing, TopicNames
@@ -40,6 +39,7 @@ from stream_nb.stage.learn_log import (
     Upgrade,
 )
 from stream_nb.stage.orders import Report, carry_names, carry_out, carry_over
+from stream_nb.stage.row_lessons import teach_row
 from stream_nb.stage.state import State
 from stream_nb.text import utc
 
@@ -224,15 +224,6 @@ def _teach(state: State, entry: LoggedLesson, time: float) -> Outcome:
     lesson.user, lesson.sender, lesson.given_at = entry.user, entry.sender, time
     if entry.lasting_digest is not None:
         lesson.alias = lasting_key(entry.id, entry.digest, entry.lasting_digest)
-    if entry.replaces is None or not state.model.knows(key):
-        return state.model.teach(lesson)
-    return _teach_edited(state.model, lesson, decode_features(entry.replaces))
-
-
-def _teach_edited(model: Model, lesson: Lesson, earlier: Features) -> Outcome:
-    """Take the message out as it was, and then learn it as it is now."""
-    previous = model.teach(msgspec.structs.replace(lesson, features=earlier, label=None)).previous
-    outcome = model.teach(lesson)
-    if previous is None or outcome.outcome != "learned":
-        return outcome
-    return msgspec.structs.replace(outcome, outcome="corrected", previous=previous)
+    if entry.user is None and entry.digest == row_digest(entry.id):
+        return teach_row(state.model, lesson, key, entry.features, entry.replaces)
+    return state.model.teach(lesson)

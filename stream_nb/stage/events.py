@@ -89,6 +89,7 @@ class RowChange(Entry, tag=6):
     """The row as it was, if the event holds that and it had another label."""
     withdraws: bool
     """Whether the row may have had a label that is gone now, even if the window knows of none."""
+    in_snapshot: bool
 
 
 class RowKept(Entry, tag=7):

@@ -6,6 +6,7 @@ label out again. So an edit that leaves the label alone changes nothing here.
 
 from msgspec.structs import replace
 
+from stream_nb.records.inputs import By
 from stream_nb.stage.events import RowChange, StoredMessage
 from stream_nb.stage.learn_log import LoggedLesson
 
@@ -26,12 +27,14 @@ def follow(
     scored = change.after if change.after is not None and change.after.served is not None else earlier or kept
     kept = replace(scored, features=kept.features, row_label=change.label)
     if change.label is not None:
-        teaches = is_news
+        teaches = is_news or change.in_snapshot  # A new snapshot brings back what a rollback took out.
     else:
         teaches = label_before is not None or (change.withdraws and (is_news or change.after is None))
     if not teaches:
         return kept, None
-    lesson = LoggedLesson.of(kept, change.label, "person", change.source, None)
+    # A label that the table only repeats must not overrule one that a person has given elsewhere.
+    by: By = "person" if is_news or change.label is None else "machine"
+    lesson = LoggedLesson.of(kept, change.label, by, change.source, None)
     if earlier is not None and earlier.features != kept.features:
         lesson.replaces = earlier.features
     return kept, lesson

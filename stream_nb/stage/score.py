@@ -17,9 +17,9 @@ from stream_nb.model.features import encode_features
 from stream_nb.model.model import Model
 from stream_nb.model.people.likeness import SenderCode
 from stream_nb.records import outputs
-from stream_nb.records.changes import row_digest
+from stream_nb.records.changes import Change, row_digest
 from stream_nb.records.enrich import enriched
-from stream_nb.records.inputs import Change, Formats, Inbound, decode_input, decode_label, is_own_label
+from stream_nb.records.inputs import Formats, Inbound, decode_input, decode_label, is_own_label
 from stream_nb.records.judged import Judged
 from stream_nb.records.layout import STANDARD, Layout
 from stream_nb.records.registry.registry import Registry, RegistryAway
@@ -83,6 +83,8 @@ class ScoredBatch:
     row_labels: int = 0
     """How many change events came with a label."""
     passed_over: int = 0
+    advice: str | None = None
+    """What seems wrong with the stage's options, by one of the records."""
     ignored_users: bool = False
     """Whether a record named users, whom the model's edition does not have."""
 
@@ -119,6 +121,7 @@ class Scorer:
         batch = self._take(queue, most_labels, model)
         scored = ScoredBatch([record for record, _ in batch])
         scored.ignored_users = any(inbound.users_ignored for _, inbound in batch)
+        scored.advice = next((inbound.advice for _, inbound in batch if inbound.advice), None)
         for (record, inbound), verdict in zip(batch, self._classify(batch, model), strict=True):
             if inbound.passed_over:
                 scored.passed_over += 1
@@ -252,9 +255,11 @@ class Scorer:
             after.row_label = inbound.label
         withdraws = change.operation == "delete" or (change.operation == "update" and not change.knows_before)
         before = self._row_before(id, change, model)
-        source = Location.of(record)
+        source, in_snapshot = Location.of(record), change.operation == "snapshot"
         scored.row_labels += inbound.label is not None
-        scored.events.append(RowChange(id, inbound.label, source, after, change.partial, before, withdraws))
+        scored.events.append(
+            RowChange(id, inbound.label, source, after, change.partial, before, withdraws, in_snapshot)
+        )
 
     def _row_before(self, id: str, change: Change, model: Model) -> StoredMessage | None:
         if change.content_before is None:

@@ -6,6 +6,7 @@ import pytest
 
 from stream_nb.metrics.quality import Tally
 from stream_nb.model.features import encode_features
+from stream_nb.records.changes import row_digest
 from stream_nb.records.wire import Location, Outgoing
 from stream_nb.stage.learn_log import LEARN, Counted, LoggedLesson, Relabel, Retire, Revive, SetRule
 from stream_nb.stage.state import State
@@ -92,7 +93,7 @@ def test_a_retired_class_is_rejected_and_its_verdicts_are_not_scored(desk):
 
 def lesson(label, topic, **fields):
     features = encode_features({"topic": topic})
-    return LoggedLesson("row", "row", label, "person", Location("t", 0, 0), features, None, **fields)
+    return LoggedLesson("row", row_digest("row"), label, "person", Location("t", 0, 0), features, None, **fields)
 
 
 def test_edited_rows_and_frozen_labels_follow_the_names(desk):

@@ -10,8 +10,8 @@ from stream_nb.stage.learn_log import LEARN
 from tests.support.stage import TOPICS, objects, on
 
 RECORDED = Path(__file__).parents[1] / "fixtures" / "debezium"
-TEXT = Layout(label="queue", subject="title", text=("body",)).of_changes()
-ROW = Layout(label="queue", features=".").of_changes()
+TEXT = Layout(label="queue", subject="title", text=("body",)).of_changes(id_is_key=True)
+ROW = Layout(label="queue", features=".").of_changes(id_is_key=True)
 
 
 def replay(bench, name):

@@ -77,6 +77,11 @@ def test_stray_field_beside_features_is_no_mail(stray):
         (b"\0\0\0\0\x07\x0eprinter", "Confluent's framing; give the stage --schema-registry"),
         (b"\x02\x0eprinter\x00\x10is jammed", "Avro or Protobuf without"),
         (b"\n\x07printer\x12\tis jammed", "Avro or Protobuf without"),
+        (
+            b"H0f8fad5b-d9cb-469f-a165-70867728950e:my printer is jammed once more\x02",
+            "Avro or Protobuf without",
+        ),
+        (b"\x81\xa4text\xa2hi", "MessagePack"),
         (b"Obj\x01\x04", "Avro container"),
         (gzip.compress(b"{}", mtime=0), "gzip"),
         ('{"text": "a"}'.encode("utf-16"), "UTF-16"),
@@ -110,6 +115,11 @@ def test_plain_text_is_refused_where_the_stage_reads_fields(make_bench):
     bench = make_bench({"preset": "auto"})
     bench.send({"features": {"x": 1}, "label": "a"})
     assert "CSV" in reason(bench.send(b"7,NZ,12.5"))
+
+
+def test_change_events_that_are_read_as_plain_records_give_advice():
+    event = json.dumps({"op": "u", "source": {}, "after": {"x": 1}}).encode()
+    assert "--changes" in decode_input(Incoming("t", 0, 0, 0, None, event), Layout(features="after")).advice
 
 
 def test_own_feature_function_gets_any_bytes(make_bench):

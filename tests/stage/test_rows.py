@@ -8,8 +8,12 @@ import pytest
 from stream_nb.model.ledger import Lesson
 from stream_nb.model.model import Model
 from stream_nb.records.changes import row_digest
+from stream_nb.records.inputs import decode_input
 from stream_nb.records.layout import Layout, Skip
+from stream_nb.records.wire import Incoming
 from stream_nb.stage.join import Joiner
+from stream_nb.stage.row_lessons import INEXACT
+from stream_nb.stage.state import State
 from stream_nb.stage.store import Store
 from tests.support.stage import TOPICS, objects, on, outcomes
 
@@ -142,12 +146,82 @@ def test_label_from_the_labels_topic_lasts_until_the_column_changes(table):
 
 
 def test_id_is_the_primary_key_where_no_column_is_named(make_bench):
-    bench = make_bench(layout=Layout(text=("body",)).of_changes())
+    bench = make_bench(layout=Layout(text=("body",)).of_changes(id_is_key=True))
     key = json.dumps({"schema": {"type": "struct"}, "payload": {"shop": "north", "no": 7}}).encode()
     event = {"op": "c", "after": {"shop": "north", "no": 7, "body": "hello"}}
     assert bench.predict(event, key=key)["id"] == "north,7"
     (letter,) = on(bench.send(event), TOPICS.dead_letters)
     assert b"no column 'id'" in dict(letter.headers)["stream-nb-reason"]
+
+
+def test_rows_of_two_tenants_are_two_messages_and_their_key_is_no_feature(make_bench):
+    bench = make_bench(SETTINGS, layout=Layout(label="queue", features=".").of_changes(id_is_key=True))
+    for tenant in "ab":
+        key = {"tenant": tenant, "id": 1}
+        bench.send({"op": "c", "after": {**key, "body": "x", "queue": tenant}}, key=json.dumps(key).encode())
+    assert words(bench.model) == {"a": (1, {"x": 1}), "b": (1, {"x": 1})}
+    assert list(bench.model.describe()["features"]) == ["body"]
+
+
+def test_delete_that_lacks_the_id_column_says_so(make_bench):
+    bench = make_bench(layout=Layout(id="no", text=("body",)).of_changes())
+    (letter,) = on(
+        bench.send({"op": "d", "before": {"pk": 3, "no": 0, "body": ""}}, key=b'{"pk": 3}'),
+        TOPICS.dead_letters,
+    )
+    assert b"REPLICA IDENTITY FULL" in dict(letter.headers)["stream-nb-reason"]
+
+
+def test_update_without_the_label_column_withdraws_nothing_and_gives_advice(table):
+    table.insert(1, "printer", "hardware")
+    renamed = {"op": "u", "after": {"id": 1, "body": "printer", "team": "hardware"}}
+    assert table.bench.send(renamed) == []
+    assert (
+        "--label-field"
+        in decode_input(Incoming("t", 0, 0, 0, None, json.dumps(renamed).encode()), LAYOUT).advice
+    )
+
+
+def test_mail_is_no_change_event(table):
+    assert on(table.bench.send(b"Subject: a\n\nb"), TOPICS.dead_letters)
+
+
+def amounts(bench, *changes):
+    for op, id, amount, queue in changes:
+        written = bench.send({"op": op, "after": {"id": id, "amount": amount, "queue": queue}})
+    return objects(written, TOPICS.label_results)[0]
+
+
+@pytest.mark.parametrize("interruption", ["rollback", "window"])
+def test_numbers_that_were_never_learned_are_never_taken_out(make_bench, interruption):
+    bench = make_bench({"preset": "textbook"}, layout=LAYOUT)
+    amounts(bench, *(("c", id, 20 + id, "a") for id in range(3)), ("c", 3, 50, "b"))
+    if interruption == "rollback":
+        kept = State.from_bytes(bench.stage.state.to_bytes()).model
+        amounts(bench, ("u", 1, 900, "b"))
+        bench.stage.state.model = kept
+    else:
+        bench.wait(8 * DAY)
+    result = amounts(bench, ("u", 1, 900, "c"))
+    assert (result["outcome"], result["reason"]) == ("corrected", INEXACT)
+    described = bench.model.describe()
+    assert described["classes"] == {"a": 2, "b": 1, "c": 1}
+    assert described["features"]["amount"]["classes"]["a"]["mean"] == 21
+
+
+def test_rejected_label_leaves_the_earlier_one(make_bench):
+    bench = make_bench({"preset": "textbook", "labels": "a,b"}, layout=LAYOUT)
+    assert amounts(bench, ("c", 1, 20, "a"), ("u", 1, 30, "nowhere"))["outcome"] == "rejected"
+    assert bench.model.classes == ["a"]
+
+
+def test_new_snapshot_teaches_what_the_model_has_lost_but_overrules_nobody(table):
+    table.insert(1, "printer", "hardware")
+    table.insert(2, "invoice", "hardware")
+    table.bench.stage.state.model = Model(table.bench.model.settings)
+    table.bench.label("2", "billing")
+    assert outcomes(table.insert(1, "printer", "hardware", op="r")) == ["learned"]
+    assert outcomes(table.insert(2, "invoice", "hardware", op="r")) == ["overruled"]
 
 
 def test_filters_name_columns_or_the_event_and_a_delete_has_no_columns(make_bench):

@@ -133,7 +133,7 @@ def test_tickets_are_routed_once_and_the_agents_moves_are_learned(stage, connect
     read_topic(stage.bootstrap, enriched, 401)
     worker.kill()
     helpdesk.work(range(800, TICKETS))
-    stage.start("a", *options)
+    stage.start("a", "--schema-registry", registry_url)  # The stage tells it the rest.
     read_topic(stage.bootstrap, enriched, TICKETS)
     expected = Counter(merged(row["queue"]) for row in helpdesk.rows.values())
     stage.metric(

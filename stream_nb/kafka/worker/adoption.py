@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 from stream_nb.errors import SettingsError
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.description import Description, publish_description, read_description, renamed_topics
 from stream_nb.kafka.topics import Topics
-from stream_nb.records.layout import STANDARD
+from stream_nb.records.layout import Layout
 from stream_nb.stage.score import ScoreOptions
 
 log = logging.getLogger(__name__)
@@ -38,6 +39,9 @@ class Adoption:
             explain=self.score.explain,
             own_features=self.score.extractor is not None,
             learns=not self.score.frozen,
+            route=self.score.route,
+            enrich=self.score.enrich,
+            avro=self.score.avro,
             window=self.score.window,
             keep=self._keep,
         )
@@ -60,19 +64,40 @@ class Adoption:
             if topic == getattr(self.topics, role) and topic not in given.renamed:
                 option = role.removeprefix("their_").replace("_", "-")
                 log.info("Taking the stage's --%s-topic %s", option, topic)
-        # The layout belongs to the input: read with another, its records would be misread.
-        if self.topics.input != given.input and self.score.layout == STANDARD != found.layout:
-            log.info("Taking the stage's JSON fields for %s: %s", self.topics.input, found.layout)
-            self.score = replace(self.score, layout=found.layout)
-        taken = self.topics.foreign - given.foreign
-        if taken - {self.topics.input} and self.score.labels_layout == STANDARD != found.labels_layout:
-            log.info("Taking the stage's JSON fields for its labels: %s", found.labels_layout)
-            self.score = replace(self.score, labels_layout=found.labels_layout)
-        if taken and found.registry and self.score.registry is None:
+        if found.registry and self.score.registry is None and given.input not in given.renamed:
             raise SettingsError(
-                f"the stage reads {min(taken)} through a schema registry: give --schema-registry,"
-                " or name the topic to read it without one"
+                "the stage reads its records through a schema registry: give --schema-registry,"
+                f" or --input-topic {self.topics.input} to go on without one"
             )
+        # A worker that does not know the stage's input does not know what is to be done with it either.
+        if self.topics.input != given.input:
+            self._adopt_input(found)
+        if self.topics.foreign - given.foreign and not given.foreign - {given.input}:
+            self._take(labels_layout=_completed(self.score.labels_layout, found.labels_layout))
+
+    def _adopt_input(self, found: Description) -> None:
+        own = self.score
+        self._take(
+            window=found.window if own.window == ScoreOptions().window else own.window,
+            layout=_completed(own.layout, found.layout),
+            route=own.route or found.route,
+            enrich=own.enrich or found.enrich,
+            avro=own.avro or found.avro,
+            frozen=own.frozen or not found.learns,
+        )
+
+    def _take(self, **options: Any) -> None:
+        for name, value in options.items():
+            if value != getattr(self.score, name):
+                log.info("Taking the stage's %s: %s", name.replace("_", " "), value)
+        self.score = replace(self.score, **options)
+
+
+def _completed(own: Layout, stage: Layout) -> Layout:
+    """The fields, the filters and the map of labels are each the stage's, unless the worker was given others."""
+    fields = replace(stage, user=own.user or stage.user) if own.is_standard else own
+    layout = replace(fields, skip=own.skip or stage.skip, label_map=own.label_map or stage.label_map)
+    return layout.of_changes(layout.id_is_key) if layout.changes else layout
 
 
 def _warn_of_changes(old: Description, new: Description) -> None:

@@ -30,6 +30,7 @@ class Scoring:
         self.problem: str | None = None
         """Why records are waiting for the schema registry."""
         self._retry_at = 0.0
+        self._advice: str | None = None
         self._passed_over = 0
         """How many records in a row were passed over."""
         self._member, self._topics, self._scorer, self._reporter = member, topics, scorer, reporter
@@ -46,14 +47,15 @@ class Scoring:
     def release(self) -> None:
         self.queue.clear()
         self.committed = {}
+        self.problem, self._retry_at = None, 0.0
 
     def take(self, batches: Iterable[list[Incoming]]) -> None:
         self.queue.extend(heapq.merge(*batches, key=attrgetter("timestamp")))
 
     @property
     def warning(self) -> str | None:
-        if self._passed_over < _MANY_PASSED_OVER:
-            return None
+        if self._advice or self._passed_over < _MANY_PASSED_OVER:
+            return self._advice
         return f"The last {self._passed_over:,} records were all passed over. Check --skip and --labels-skip."
 
     def pause_input(self, paused: bool) -> None:
@@ -72,6 +74,8 @@ class Scoring:
             return
         if scored.consumed:
             self.problem = None
+        if any(record.topic == self._topics.input for record in scored.consumed):
+            self._advice = scored.advice
         offsets = {Partition.of(record): record.offset + 1 for record in scored.consumed}
         if pass_markers and not self.queue:
             for partition, committed in self.committed.items():

@@ -125,7 +125,7 @@ class Worker:
     def _parts(self, adoption: Adoption, directory: StateDirectory, stack: ExitStack) -> Parts:
         connection, topics, options = self._connection, adoption.topics, self._options
         keeper = TopicKeeper(
-            connection, topics, options.partitions, options.replication, options.score.window
+            connection, topics, options.partitions, options.replication, adoption.score.window
         )
         score = replace(adoption.score, record_bytes=keeper.record_bytes)
         leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
