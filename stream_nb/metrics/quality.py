@@ -19,6 +19,7 @@ from stream_nb.metrics.thresholds import Thresholds, default_positive
 from stream_nb.metrics.traffic import Tally as Tally
 from stream_nb.metrics.traffic import Traffic
 from stream_nb.model.ledger import Outcome
+from stream_nb.model.limits import MAX_CLASSES
 
 # "Recent" is this many labels or messages: enough to read an error rate of 1 %, few enough to move soon.
 RECENT = 1_000
@@ -148,6 +149,11 @@ class Quality:
         if old := self._judged(self._name_now(outcome.previous), served):
             self._unscore(old, None)
         return self._score(self._judged(label, served), key)
+
+    def has_room_for(self, label: str | None) -> bool:
+        """A model that learns limits the classes by itself, but a frozen one does not."""
+        classes = self._overall.confusion.classes
+        return label in classes or len(classes) < MAX_CLASSES
 
     def relabelled(self, labels: Iterable[tuple[int, str | None]]) -> None:
         """Follow labels that were changed in bulk, by key. None says that a message has none now."""

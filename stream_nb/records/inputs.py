@@ -85,7 +85,9 @@ class Inbound:
 
 _USUAL = Formats()
 _TOMBSTONES = (None, b"null")
-_NEEDS_CHANGES = "The input seems to be change events. Give --changes debezium, or each update is a new message."
+_NEEDS_CHANGES = (
+    "The input seems to be change events. Give --changes debezium, or each update is a new message."
+)
 
 
 def decode_input(

@@ -8,9 +8,9 @@ from stream_nb.classifier.message import lasting_key, ledger_key
 from stream_nb.errors import InputError
 from stream_nb.metrics.quality import Alert, Quality, Served
 from stream_nb.model.class_names import Change, ClassNames
-from stream_nb.model.classes import as_label
 from stream_nb.model.features import decode_features
 from stream_nb.model.ledger import Lesson, Outcome, key_code
+from stream_nb.model.limits import MAX_CLASSES
 from stream_nb.model.model import Model
 from stream_nb.model.people.names import name_code
 from stream_nb.records.changes import row_digest
@@ -216,11 +216,12 @@ def _served(entry: LoggedLesson, names: ClassNames) -> Served | None:
 def _teach(state: State, entry: LoggedLesson, time: float) -> Outcome:
     """Raises InputError at features or a label that cannot be read."""
     key = ledger_key(entry.id, entry.digest)
-    if entry.frozen:
-        if entry.label is not None:
-            state.model.names.counted_as(as_label(entry.label))
-        return Outcome("frozen", key=key_code(key))
     lesson = Lesson(decode_features(entry.features), entry.label, key, entry.by, state.clock.time)
+    if entry.frozen:
+        label = state.model.check(lesson)
+        if label not in (None, *state.model.classes) and not state.quality.has_room_for(label):
+            raise InputError(f"the figures would have more than {MAX_CLASSES:,} classes", "limit")
+        return Outcome("frozen", key=key_code(key))
     lesson.user, lesson.sender, lesson.given_at = entry.user, entry.sender, time
     if entry.lasting_digest is not None:
         lesson.alias = lasting_key(entry.id, entry.digest, entry.lasting_digest)

@@ -93,7 +93,9 @@ def test_a_retired_class_is_rejected_and_its_verdicts_are_not_scored(desk):
 
 def lesson(label, topic, **fields):
     features = encode_features({"topic": topic})
-    return LoggedLesson("row", row_digest("row"), label, "person", Location("t", 0, 0), features, None, **fields)
+    return LoggedLesson(
+        "row", row_digest("row"), label, "person", Location("t", 0, 0), features, None, **fields
+    )
 
 
 def test_edited_rows_and_frozen_labels_follow_the_names(desk):

@@ -227,3 +227,8 @@ def test_column_that_differs_from_a_mail_s_part_only_in_case_is_read_too(make_be
         bench.send({"text": f"one {n}", "features": {"Text": "heron"}, "label": "b"})
     evidence = bench.predict({"text": "one", "features": {"Text": "zebra"}})["evidence"]
     assert any("zebra" in item["feature"] for item in evidence)
+
+
+def test_frozen_stage_rejects_the_labels_that_a_learning_one_would(make_bench):
+    bench = make_bench({"preset": "mail", "labels": "ham,spam"}, frozen=True)
+    assert outcomes(bench.send({"text": "a", "label": "free text"})) == ["rejected"]

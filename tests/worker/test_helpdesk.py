@@ -15,7 +15,7 @@ from confluent_kafka import Producer
 from stream_nb.kafka.tail import Tail
 from stream_nb.kafka.topics import Topics, ensure_route_topics
 from stream_nb.model.features import decode_features
-from stream_nb.model.ledger import Lesson
+from stream_nb.model.ledger import Lesson, key_code
 from stream_nb.model.model import Model
 from stream_nb.records.routing import is_route_topic
 from stream_nb.stage.learn_log import LEARN, Begin, LoggedLesson, Relabel
@@ -101,6 +101,11 @@ def merged(queue):
     return "hardware" if queue == "printers" else queue
 
 
+def has_label(model, key):
+    row = model.ledger.get(key_code(key))
+    return row is not None and model.label_of(row) is not None
+
+
 def trained_offline(records):
     for entry in (entry for each in records for entry in LEARN.unpack(each)):
         match entry:
@@ -110,7 +115,9 @@ def trained_offline(records):
                 carry_out(entry, model)
             case LoggedLesson():
                 key = entry.id, entry.digest
-                if entry.replaces is not None and model.knows(key):
+                if entry.label is None and not model.knows(key):
+                    continue
+                if entry.replaces is not None and has_label(model, key):
                     model.teach(Lesson(decode_features(entry.replaces), None, key, entry.by))
                 model.teach(Lesson(decode_features(entry.features), entry.label, key, entry.by))
     return model
