@@ -16,9 +16,9 @@ from stream_nb.model.settings import Settings
 from stream_nb.model.times import MONTHS, WEEKDAYS, Moment, Order, Spelling, may_be_time, spelling_of
 from stream_nb.model.values import NO_VALUE, as_number, is_number
 
-Parts = dict[str, str]
+Parts = dict[str, str | int]
 
-_PARTS = ("hour", "weekday", "month", "year")
+_PARTS = ("hour", "weekday", "month", "year", "seconds")
 _EPOCH = datetime(1970, 1, 1)
 _SOON_AFTER_EPOCH = 5_000_000
 """Seconds. A time of this century ends up below it, if it is read in too fine a unit."""
@@ -56,7 +56,12 @@ def found_parts(name: str, text: str) -> Parts | None:
     {'hour': '14', 'weekday': 'Tue', 'month': 'Dec', 'year': '2026'}
     """
     spelling = certain_spelling(text)
-    return None if spelling is None else _spelled_parts(name, spelling, None)
+    if spelling is None:
+        return None
+    parts, moment = _spelled_parts(name, spelling, None), spelling.moment()
+    if isinstance(moment, time) and moment.hour == 0:  # 00:03:25 may be a duration, whose hour says nothing.
+        parts["seconds"] = 60 * moment.minute + moment.second
+    return parts
 
 
 def declared_parts(name: str, value: object, rule: str) -> Parts:
@@ -117,7 +122,7 @@ def _since_epoch(name: str, count: float, rule: str) -> Moment:
 
 
 def _parts(moment: Moment) -> Parts:
-    parts = {}
+    parts: Parts = {}
     if isinstance(moment, datetime | time):
         parts["hour"] = f"{moment.hour:02}"
     if isinstance(moment, date):
