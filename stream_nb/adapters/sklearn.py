@@ -75,7 +75,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         times: ArrayLike | None = None,
     ) -> Self:
         """`times` drive the half-life, as in `NaiveBayes.learn_many`."""
-        self._learn(X, y, None, sample_weight, times, anew=True)
+        self._learn(X, y, None, _as_counts(sample_weight), times, anew=True)
         self.model_._model.evidence.refresh()  # so that the order of the rows does not matter
         return self
 
@@ -199,6 +199,14 @@ def _is_numbers(X: Any) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def _as_counts(sample_weight: ArrayLike | None) -> ArrayLike | None:
+    """Weights that sum to 1, as boosting gives them, would make all the rows count as a single one."""
+    if sample_weight is None:
+        return None
+    given = np.asarray(sample_weight, dtype=float)
+    return given * np.count_nonzero(given) if np.isclose(given.sum(), 1) else given
 
 
 def _weights(sample_weight: ArrayLike | None, anew: bool) -> list[float] | float:

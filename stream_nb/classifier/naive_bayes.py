@@ -92,13 +92,12 @@ class NaiveBayes:
         A `user`'s label holds for them at once, and reaches the shared model unless it is held.
         """
         model, label = self._model, self._label(y)
-        is_new = (
-            label not in model.evidence.classes.labels
-        )  # A name that was relabelled never becomes a class.
+        is_new = label not in model.evidence.classes.labels
         lesson = self._lesson(x, label, id, digest, user)
         lesson.time = lesson.given_at = clock.time() if time is None else unix_seconds(time)
         lesson.weight = w
         model.teach_or_raise(lesson)
+        # A name that was relabelled never becomes a class.
         if is_new and label in model.evidence.classes.labels and isinstance(given := plain(y), int | float):
             model.python_labels[label] = given
 
@@ -146,10 +145,10 @@ class NaiveBayes:
         lesson.weight = w
         self._model.unlearn(lesson)
 
-    def undo(self, user: str, since: float | timedelta) -> dict[str, int]:
-        """Take back a user's labels since a time in Unix seconds, or of the last while. Tells how many."""
-        start = clock.time() - since.total_seconds() if isinstance(since, timedelta) else plain(since)
-        if not isinstance(start, int | float) or math.isnan(start):
+    def undo(self, user: str, since: Time | timedelta) -> dict[str, int]:
+        """Take back a user's labels since a time, or of the last while. Tells how many."""
+        start = clock.time() - since.total_seconds() if isinstance(since, timedelta) else unix_seconds(since)
+        if math.isnan(start):
             raise InputError("the time is not in Unix seconds")
         return _counts(self._model.undo(user, start))
 
@@ -255,6 +254,11 @@ class NaiveBayes:
         self, x: Features, label: str, id: str | None, digest: str | None, user: str | None
     ) -> Lesson:
         lesson = lesson_of(self._model, x, label, None if id is None else str(id), digest)
+        if isinstance(number := plain(id), float) and number.is_integer():
+            # pandas makes floats of a column of ids with a gap. The first release ledgered them as "7.0".
+            keys = filter(None, (lesson.key, lesson.alias))
+            if not any(map(self._model.knows, keys)):
+                lesson = lesson_of(self._model, x, label, str(int(number)), digest)
         if user is not None:
             lesson.user, lesson.given_at = user, clock.time()
             lesson.sender = SenderCode.of(sender_in(self._model, x))

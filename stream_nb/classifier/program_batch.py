@@ -78,7 +78,7 @@ def _rows(model: Model, frame: Any) -> list[Features]:
             if not is_missing(count):
                 rows[position][name] = count
     for name in (name for name, kind in kinds.items() if kind.name == "category"):
-        has_codes = _takes_codes(model, str(name))
+        has_codes = not kinds[name].ordered and _takes_codes(model, str(name))
         # Where a cell is missing, the cells have become floats, but the categories have not.
         categories = [_category(each, has_codes) for each in frame[name].cat.categories.tolist()]
         for row, code in zip(rows, frame[name].cat.codes.tolist(), strict=True):

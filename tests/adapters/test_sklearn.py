@@ -138,6 +138,19 @@ def test_sparse_shares_are_a_bag_but_sparse_amounts_are_not(factor, schema):
     assert model.describe()["settings"]["schema"] == schema
 
 
+def test_weights_that_sum_to_one_count_as_rows():
+    X, y = load_wine(return_X_y=True)
+    shares = NaiveBayesClassifier().fit(X, y, np.full(len(y), 1 / len(y)))
+    assert shares.predict_proba(X) == pytest.approx(NaiveBayesClassifier().fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(("ordered", "likelihood"), [(True, "gaussian"), (False, "text")])
+def test_ordered_categories_of_numbers_stay_numbers(ordered, likelihood):
+    X = pd.DataFrame({"age": pd.Categorical([21, 25, 58, 63], ordered=ordered)})
+    features = NaiveBayesClassifier().fit(X, [0, 0, 1, 1]).model_.describe()["features"]
+    assert features["age"]["likelihood"] == likelihood
+
+
 def test_a_measurement_beside_word_counts_stays_one():
     X, y = counts(200)
     X = sparse.csr_array(np.column_stack([y - 0.5, np.where(np.arange(len(y)) == 4, 9000, 0), X]))

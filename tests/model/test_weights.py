@@ -3,13 +3,15 @@
 import io
 import math
 import random
+from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import stats
 from sklearn import naive_bayes
 
-from stream_nb import InputError, mail_features
+from stream_nb import InputError, NaiveBayes, mail_features
 from stream_nb.model.file import read_model, write_model
 from stream_nb.model.ledger import Lesson
 from stream_nb.model.model import Model
@@ -177,3 +179,19 @@ def test_a_weight_that_cannot_be_used_is_refused(lesson, reason):
     with pytest.raises(InputError, match=reason):
         model.teach_or_raise(lesson)
     assert stored(model) == stored(taught([]))
+
+
+def test_ids_that_a_gap_has_made_floats_are_still_those_of_their_records():
+    model, xs = NaiveBayes(), [{"n": n} for n in range(4)]
+    model.learn_many(xs[:3], "aaa", ids=pd.Series([0, None, 2]))
+    model.learn_one(xs[3], "a", id="3.0")  # as the first release spelled it
+    for n, id in (0, 0), (2, 2.0), (3, 3.0):
+        model.learn_one(xs[n], "b", id=id)
+    assert model.describe()["classes"] == {"a": 1, "b": 3}
+
+
+def test_an_undo_takes_a_time_as_learning_does():
+    model = NaiveBayes()
+    model.learn_one({"n": 1}, "a", time=datetime(2026, 1, 2, tzinfo=UTC), user="ann")
+    assert model.undo("ann", np.datetime64("2026-01-03"))["withdrawn"] == 0
+    assert model.undo("ann", datetime(2026, 1, 1, tzinfo=UTC))["withdrawn"] == 1
