@@ -23,6 +23,7 @@ from stream_nb.model.time_features import (
     found_parts,
     keeps_dates,
     part_name,
+    wants_part,
     warn_once,
 )
 from stream_nb.model.times import may_be_time
@@ -113,7 +114,7 @@ class Record:
             self._counts[name] = value
         elif (parts := self._time_parts(name, value)) is not None:
             for part, category in parts.items():
-                if self._settings.schema.get(part_name(name, part)) != IGNORE:
+                if wants_part(self._settings, name, part):
                     self._read_value(part_name(name, part), category, as_string=True)
         else:
             self._read_value(name, value, as_string=self._settings.rule(name) == TEXT)

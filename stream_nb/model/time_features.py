@@ -11,14 +11,16 @@ from functools import lru_cache
 from stream_nb.errors import InputError
 from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.choice import AnyLikelihood
-from stream_nb.model.schema import DATE_ORDERS, EPOCH_UNITS
+from stream_nb.model.schema import DATE_ORDERS, EPOCH_UNITS, IGNORE
 from stream_nb.model.settings import Settings
 from stream_nb.model.times import MONTHS, WEEKDAYS, Moment, Order, Spelling, may_be_time, spelling_of
 from stream_nb.model.values import NO_VALUE, as_number, is_number
 
 Parts = dict[str, str | int]
 
-_PARTS = ("hour", "weekday", "month", "year", "seconds")
+_FINE_PARTS = ("date", "seconds")
+"""They are often noise, so only the presets that test a feature's evidence get them."""
+_PARTS = ("hour", "weekday", "month", "year", *_FINE_PARTS)
 _EPOCH = datetime(1970, 1, 1)
 _SOON_AFTER_EPOCH = 5_000_000
 """Seconds. A time of this century ends up below it, if it is read in too fine a unit."""
@@ -39,6 +41,12 @@ def part_name(name: str, part: str) -> str:
     return f"{name}:{part}"
 
 
+def wants_part(settings: Settings, name: str, part: str) -> bool:
+    if part in _FINE_PARTS and not settings.traits.adaptive_likelihoods:
+        return False
+    return settings.schema.get(part_name(name, part)) != IGNORE
+
+
 def time_behind(name: str) -> str | None:
     """The feature of which this one is a part.
 
@@ -56,12 +64,7 @@ def found_parts(name: str, text: str) -> Parts | None:
     {'hour': '14', 'weekday': 'Tue', 'month': 'Dec', 'year': '2026'}
     """
     spelling = certain_spelling(text)
-    if spelling is None:
-        return None
-    parts, moment = _spelled_parts(name, spelling, None), spelling.moment()
-    if isinstance(moment, time) and moment.hour == 0:  # 00:03:25 may be a duration, whose hour says nothing.
-        parts["seconds"] = 60 * moment.minute + moment.second
-    return parts
+    return None if spelling is None else _spelled_parts(name, spelling, None)
 
 
 def declared_parts(name: str, value: object, rule: str) -> Parts:
@@ -129,6 +132,10 @@ def _parts(moment: Moment) -> Parts:
         parts["weekday"] = WEEKDAYS[moment.weekday()]
         parts["month"] = MONTHS[moment.month - 1]
         parts["year"] = str(moment.year)
+    if type(moment) is date:  # The day itself may tell, as a holiday or an outage does.
+        parts["date"] = moment.isoformat()
+    if isinstance(moment, time) and moment.hour == 0:  # 00:03:25 may be a duration, whose hour says nothing.
+        parts["seconds"] = 60 * moment.minute + moment.second
     return parts
 
 

@@ -84,7 +84,7 @@ def test_a_day_has_no_hour_and_a_time_of_day_nothing_else():
         "2026-12-29|2026/12/29|29.12.2026|12/29/26|29-12-2026|29 Dec 2026|29-DEC-26|29dec2026|Dec. 29th, 2026"
     )
     for value in (*days.split("|"), INSTANT.date(), np.datetime64("2026-12-29")):
-        assert read(value) == DAY, value
+        assert read(value) == DAY | {"at:date": "2026-12-29"}, value
     for value in ("14:05:00", "2:05 PM", "15:05:00.5+01:00", time(14, 5)):
         assert read(value) == HOUR, value
     assert (read("12:30 AM")["at:hour"], read("12:30 PM")) == ("00", {"at:hour": "12"})
@@ -195,7 +195,9 @@ def test_the_schema_can_say_that_a_feature_is_a_time(value, rule, preset):
 
 
 def test_the_schema_settles_doubtful_forms_and_can_say_that_a_feature_is_no_time():
-    assert read("29.12.26", "time") == read(20261229, "time") == read(20816, "time-days") == DAY
+    assert (
+        read("29.12.26", "time") == read(20261229, "time") == read(20816, "time-days") == read("2026-12-29")
+    )
     assert read("n/a", "time") == {}
     assert read("2026-12-29", "text") == read("2026-12-29", "categorical") == {"at": "2026-12-29"}
     assert read(INSTANT, schema={"at": "time", "at:year": "ignore", "*": "ignore"}).keys() == {
@@ -301,6 +303,15 @@ def test_a_signal_in_the_time_is_found_on_dates_never_seen(rule):
 
     assert accuracy() > 0.98
     assert accuracy(schema={"at": "text"}) < 0.9
+
+
+def test_particular_days_are_learned_where_evidence_is_tested():
+    days = [date(2026, 3, 2) + timedelta(n) for n in range(28)]
+    labels = ["outage" if n in (3, 11, 19, 20) else "calm" for n in range(28)]
+    model = NaiveBayes()
+    model.learn_many([{"at": day} for day in days] * 20, labels * 20)
+    assert model.predict_many({"at": day} for day in days) == labels
+    assert read(days[0], "time", preset="textbook").keys() == DAY.keys()
 
 
 def test_durations_that_are_spelled_like_a_time_of_day_are_told_apart():
