@@ -2,13 +2,15 @@
 
 The search's index is filled directly, with subjects from a vocabulary of 50,000 words by Zipf's law. A time
 covers all that the page's route does. For the rest a worker clears a backlog while `stream-nb monitor --web`
-indexes it. The monitor's memory includes its copy of the model.
+indexes it, and the last message is opened. The monitor's peak memory includes its copy of the model.
 
     python -m benchmarks.history [--quick] [--today MBOX] [--only search|live]
 """
 
 import argparse
 import json
+import multiprocessing
+import os
 import random
 import statistics
 import tempfile
@@ -24,6 +26,8 @@ from rich.table import Table
 from benchmarks import today
 from benchmarks.live import cpu_seconds, mail_stream, peak_megabytes, stages
 from stream_nb.demo.local_link import LocalLink
+from stream_nb.kafka.client.connection import Connection
+from stream_nb.kafka.replica import Replica
 from stream_nb.kafka.topics import Topics
 from stream_nb.model.settings import Settings
 from stream_nb.monitor.guard import Guard
@@ -140,8 +144,25 @@ def is_complete(directory, moment):
         return False
 
 
-def has_subject(monitor, id):
-    return any(row["subject"] for row in json.loads(fetch(f"{monitor.url}api/history?id={id}")[1])["rows"])
+def open_message(monitor, id):
+    (row,) = json.loads(fetch(f"{monitor.url}api/history?id={id}")[1])["rows"]
+    assert "now" in json.loads(fetch(f"{monitor.url}api/message?key={row['key']}")[1])
+
+
+def growth_by_model(bootstrap, name):
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    with closing(Replica(Connection(bootstrap), Topics(name))) as replica:
+        before = resident()
+        replica.catch_up()
+        return resident() - before
+
+
+def model_megabytes(live):
+    """What a fresh process grows by when it loads the stage's model."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(growth_by_model, (live.bootstrap, live.topics.name))
 
 
 def measure_live(live, messages, count, *options):
@@ -159,7 +180,7 @@ def measure_live(live, messages, count, *options):
             ended, worker_cpu = time.time(), cpu_seconds(worker) - worker_start
             wait_for(lambda: is_complete(directory, ended), "the index", 600)
             behind, monitor_cpu = time.time() - ended, cpu_seconds(monitor) - monitor_start
-        assert has_subject(monitor, count - 1)
+        open_message(monitor, count - 1)
         costs = (f"{1e6 * seconds / count:,.0f}" for seconds in (worker_cpu, monitor_cpu))
         return (
             f"{count:,}",
@@ -167,6 +188,7 @@ def measure_live(live, messages, count, *options):
             *costs,
             f"{behind:.1f}",
             f"{peak_megabytes(monitor):.0f}",
+            f"{model_megabytes(live):.0f}",
         )
 
 
@@ -175,7 +197,7 @@ def main():
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--only", choices=["search", "live"])
     today.add_option(parser)
-    arguments, console = parser.parse_args(), Console(width=120)
+    arguments, console = parser.parse_args(), Console(width=130)
     share = 10 if arguments.quick else 1
     if arguments.only != "live":
         console.print(measure_search(1_000_000 // share))
@@ -189,6 +211,7 @@ def main():
         "Monitor, CPU µs",
         "Done later, s",
         "Peak, MB",
+        "Its model, MB",
     )
     with stages() as stage:
         if mails := list(today.todays_mail(arguments.today)):
