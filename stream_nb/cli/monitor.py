@@ -82,7 +82,7 @@ def command(
         token = read_secret(token_file, "STREAM_NB_TOKEN")
         server = stack.enter_context(WebServer(host, port, token, allow_host))
         topics = stage_topics(connection, topics)
-        link = stack.enter_context(KafkaLink(connection, topics, registry))
+        link = stack.enter_context(KafkaLink(connection, topics, registry, watched=False))
         if no_history:
             discard_history(state_dir, topics.name)
         directory = None if no_history else stack.enter_context(history_directory(state_dir, topics.name))

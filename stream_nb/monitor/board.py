@@ -166,6 +166,10 @@ class Board:
     def _chart(self, when: float, load: workers.Load) -> None:
         self._charts.add(when, load, self.watch.quality if self.watch.quality_is_current(when) else None)
 
+    def look_away(self) -> None:
+        """Look up no subjects until somebody watches."""
+        self._watched_at = -math.inf
+
     def view(self, watching: bool = False) -> View:
         """`watching` says that a person reads the rows, so that their subjects are worth looking up."""
         now, watch = self._clock(), self.watch

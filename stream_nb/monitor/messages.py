@@ -1,6 +1,7 @@
 """Reads an input record for a person."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from stream_nb.classifier.message import Message
@@ -64,9 +65,8 @@ def describe(
     found = {}
     for record in records:
         if Location.of(record) in wanted:
-            try:
+            with suppress(StreamNBError):
                 found[Location.of(record)] = heading_of(read_message(record, layout, Formats(registry)))[:2]
-            except StreamNBError:
-                continue
+        del record  # It may be huge, and must not stay while the next is fetched.
     for row in rows:
         row.subject, row.sender = found.get(row.source, ("", ""))
