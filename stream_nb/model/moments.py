@@ -43,9 +43,9 @@ class Moments(msgspec.Struct, array_like=True):
         self.mean += delta * weight / self.total
         self.squares += weight * delta * (x - self.mean)
 
-    def revert(self, x: float, weight: float = 1.0) -> None:
+    def revert(self, x: float, weight: float = 1.0, first_edition: bool = False) -> None:
         if self.near is not None:
-            self._revert_aside(self.near, x, weight)
+            self._revert_aside(self.near, x, weight, first_edition)
         elif self.total - weight < ROUNDING:
             self.total = self.mean = self.squares = 0.0
         else:
@@ -90,15 +90,19 @@ class Moments(msgspec.Struct, array_like=True):
         else:
             self.near, self.far = None, ()
 
-    def _revert_aside(self, near: "Moments", x: float, weight: float) -> None:
+    def _revert_aside(self, near: "Moments", x: float, weight: float, first_edition: bool) -> None:
+        """A value's weight may lie partly in `far` and partly in `near`. Edition 1 looked in one place only."""
         far = list(self.far)
-        if equal := [entry for entry in far if entry[0] == x]:
+        while equal := [entry for entry in far if entry[0] == x]:
             closest = min(equal, key=lambda entry: abs(entry[1] - weight))
             far.remove(closest)
-            if (rest := closest[1] - weight) > ROUNDING:
-                far.append((x, rest))
+            weight -= closest[1]
+            if weight < -ROUNDING:
+                far.append((x, -weight))
+            if weight <= ROUNDING or first_edition:
+                break
         else:
-            near.revert(x, weight)
+            near.revert(x, weight, first_edition)
         self.total, self.mean, self.squares = near.total, near.mean, near.squares
         for value, its_weight in far:
             self.merge(Moments(its_weight, value))

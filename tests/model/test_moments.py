@@ -75,3 +75,13 @@ def test_reverting_a_wild_value_that_was_dropped_by_fading_changes_nothing():
         moments.update(x)
     moments.revert(1e99, 2**-11)
     assert (moments.total, moments.mean, moments.variance()) == (2, 2, 2)
+
+
+def test_a_weight_that_lies_partly_among_the_far_values_comes_out_whole():
+    moments = Moments()
+    moments.update(5000.0, 1)
+    moments.update(0.0, 1)
+    moments.revert(0.0, 1)
+    moments.update(5000.0, 2)
+    moments.revert(5000.0, 2)
+    assert (moments.total, moments.mean) == (1, 5000)

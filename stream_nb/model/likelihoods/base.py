@@ -39,6 +39,8 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
     alpha: float = 1.0
     river: bool = False
     """Whether to follow river's conventions."""
+    edition: int = 1
+    """The model's, whose rules it follows."""
     records: int = 0
     """How many of the learned records had this feature."""
     stats: list[S] = msgspec.field(default_factory=list)
@@ -55,6 +57,7 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
 
     def follow(self, edition: int) -> None:
         """Take on the rules of the model's edition, on joining the model and at an upgrade."""
+        self.edition = edition
         for part in self.parts():
             part.follow(edition)
 
@@ -137,7 +140,8 @@ class Likelihood(msgspec.Struct, Generic[S, V], kw_only=True, dict=True):
 
     def outline(self) -> list[Any]:
         """The fields for a checksum, which is taken every few seconds: `Counts` are cut to their outline."""
-        return list(map(_outline, msgspec.structs.astuple(self)))
+        # The settings tell the edition, and the checksums of the first were taken without it.
+        return [_outline(getattr(self, name)) for name in self.__struct_fields__ if name != "edition"]
 
 
 def _outline(field: object) -> object:

@@ -55,21 +55,12 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
     """Updates until the next cut."""
     due: list[float] = msgspec.field(default_factory=list)
     """The count at which each class brings the cut forward, since classes may come one after another."""
-    pools_rare: bool = False
-    """Whether amounts share bins even if a very common value, such as 0, is among them. Not in edition 1."""
 
     def __post_init__(self) -> None:
         """There is nothing to rebuild: the edges depend on when they were cut, so they are state."""
 
     def empty(self) -> Counts[float]:
         return Counts()
-
-    def follow(self, edition: int) -> None:
-        self.pools_rare = edition >= 2
-
-    def outline(self) -> list[Any]:
-        """Without `pools_rare`, which the settings tell. The checksums of edition 1 must stay."""
-        return super().outline()[:-1]
 
     parse = staticmethod(as_number)
 
@@ -183,7 +174,7 @@ class Binned(Likelihood[Counts[float], float], kw_only=True):
         if self.few:
             target = 0.0
         elif self.width == 1 and total >= _REPEATS * len(cells):
-            target = min(target, _REPEATS) if self.pools_rare and _are_amounts(cells, sizes, total) else 0.0
+            target = min(target, _REPEATS) if self.edition > 1 and _are_amounts(cells, sizes, total) else 0.0
         edges, filled = [], 0.0
         for i in range(1, len(cells)):
             filled += sizes[i - 1]

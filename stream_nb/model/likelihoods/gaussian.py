@@ -65,7 +65,7 @@ class Gaussian(Likelihood[Moments, float]):
         self._stale.add(c)
 
     def revert(self, value: float, c: int, weight: float) -> None:
-        self.stats[c].revert(value, weight)
+        self.stats[c].revert(value, weight, first_edition=self.edition == 1)
         self._stale.add(c)
 
     def log_terms(self, value: float) -> Sequence[float]:

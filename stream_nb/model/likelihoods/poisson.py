@@ -24,7 +24,7 @@ class Poisson(Likelihood[Moments, float]):
         self.stats[c].update(value, weight)
 
     def revert(self, value: float, c: int, weight: float) -> None:
-        self.stats[c].revert(value, weight)
+        self.stats[c].revert(value, weight, first_edition=self.edition == 1)
 
     def log_terms(self, value: float) -> Sequence[float]:
         overall = pooled(self.stats).mean
