@@ -151,7 +151,17 @@ def warnings(workers: list[WorkerRecord]) -> list[str]:
     versions = [worker.model.version if worker.model else None for worker in running]
     latest = max((version or 0 for version in versions), default=0)
     current = [worker for worker, version in zip(running, versions, strict=True) if version == latest]
-    return list(dict.fromkeys(warning for worker in current for warning in worker.warnings))
+    own = dict.fromkeys(warning for worker in current for warning in worker.warnings)
+    return [*_unshared_options(running), *own]
+
+
+def _unshared_options(workers: list[WorkerRecord]) -> list[str]:
+    given = [set(worker.options) for worker in workers if worker.options is not None]
+    unshared = set.union(*given) - set.intersection(*given) if given else ()
+    return [
+        f"Only some workers have {option}, so it applies to only some records. Give them all the same options."
+        for option in sorted(unshared)
+    ]
 
 
 def problems(workers: list[WorkerRecord]) -> list[str]:

@@ -45,6 +45,8 @@ class WorkerRecord(msgspec.Struct, kw_only=True):
     """Tells apart two processes that have the same worker id."""
     warnings: list[str] = []
     """What an administrator should know, though the worker is well."""
+    options: list[str] | None = None
+    """The options in force that decide what becomes of a record, such as `--route`."""
 
 
 class Covered(msgspec.Struct):

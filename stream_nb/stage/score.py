@@ -66,6 +66,17 @@ class ScoreOptions:
         if self.layout.changes and not self.window:
             raise SettingsError("--changes needs a --window, in which the stage remembers each row")
 
+    def switches(self) -> list[str]:
+        """The flags that are on, of those which all workers of a stage must share."""
+        flags = {
+            "--changes": self.layout.changes,
+            "--enrich": self.enrich,
+            "--no-learn": self.frozen,
+            "--output-format avro": self.avro,
+            "--route": self.route,
+        }
+        return [flag for flag, is_on in flags.items() if is_on]
+
     def largest(self, topic: str) -> int:
         return self.record_bytes.get(topic, _KAFKA_DEFAULT_BYTES) - _RECORD_OVERHEAD
 

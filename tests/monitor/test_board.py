@@ -3,11 +3,12 @@ import json
 import msgspec
 import pytest
 
-from stream_nb.monitor import messages
+from stream_nb.monitor import messages, workers
 from stream_nb.monitor.board import WATCHED_SECONDS, Board
 from stream_nb.monitor.charts import POINTS
 from stream_nb.monitor.rows import SHOWN
 from stream_nb.records.layout import STANDARD
+from stream_nb.records.metrics import WorkerRecord
 from stream_nb.records.wire import Incoming
 from tests.support.monitor import NOW, TOPICS, metrics, prediction, record, worker_report
 
@@ -158,3 +159,12 @@ def test_a_row_is_judged_by_its_own_users_label_and_its_buttons_show_no_users():
         ("spam", "spam"),
         ("spam", "ham"),
     ]
+
+
+def test_workers_with_different_outputs_are_a_warning():
+    def running(*options):
+        return [WorkerRecord(time=0, worker=str(n), options=each) for n, each in enumerate(options)]
+
+    (warning,) = workers.warnings(running(["--enrich", "--route"], ["--route"]))
+    assert "--enrich" in warning
+    assert workers.warnings(running(["--route"], ["--route"], None)) == []

@@ -48,7 +48,8 @@ def test_a_record_is_written_as_released_and_read_past_later_fields(kind, fields
 
 
 @pytest.mark.parametrize(
-    ("fields", "added"), [(ALERT, {}), (WORKER, {"edition": 1, "process": None, "warnings": []})]
+    ("fields", "added"),
+    [(ALERT, {}), (WORKER, {"edition": 1, "process": None, "warnings": [], "options": None})],
 )
 def test_so_is_a_record_of_the_metrics_topic(fields, added):
     record = decode_metrics(compact({**fields, "later": [1]}))

@@ -118,7 +118,7 @@ class Admin:
         self.client.delete_records(dict(zip(theirs(starts), starts.values(), strict=True)))
 
     @translated()
-    def committed(self, group: str, patience: float = 0) -> dict[Partition, int]:
+    def committed(self, group: str, patience: float = 5) -> dict[Partition, int]:
         """Waits `patience` seconds for the group's coordinator. A new cluster makes one only when it is asked."""
         deadline = time.monotonic() + patience
         while True:

@@ -56,11 +56,12 @@ class Reporter:
         replica: Replica,
         vitals: Vitals,
         positive: str | None = None,
+        options: Sequence[str] = (),
     ) -> None:
         self.is_in_group: Callable[[], bool] = lambda: False
         """Each session brings its own."""
         self._connection, self._topics, self._worker, self._replica = connection, topics, worker, replica
-        self._vitals, self._positive = vitals, positive
+        self._vitals, self._positive, self._options = vitals, positive, list(options)
         self._producer: Producer | None = None
         self._totals = {"predictions": 0, "dead_letters": 0, "passed_over": 0}
         self._process = f"{os.getpid()}@{socket.gethostname()}"
@@ -149,6 +150,7 @@ class Reporter:
             edition=NEWEST_EDITION,
             process=self._process,
             warnings=list(warnings),
+            options=self._options,
         )
         records = [metrics_record(self._topics, worker)] if model or self._problems else []
         if leader and replica.state is not None:

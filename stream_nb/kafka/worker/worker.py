@@ -130,7 +130,9 @@ class Worker:
         score = replace(adoption.score, record_bytes=keeper.record_bytes)
         leader = Leader(topics, Snapshots(connection, topics), options.snapshots)
         replica = stack.enter_context(closing(Replica(connection, topics, leader)))
-        reporter = Reporter(connection, topics, directory.worker, replica, self._vitals, options.positive)
+        reporter = Reporter(
+            connection, topics, directory.worker, replica, self._vitals, options.positive, score.switches()
+        )
         stack.callback(reporter.close)
         return Parts(topics, score, directory, keeper, replica, leader, reporter, self._go_on)
 
