@@ -21,6 +21,7 @@ from stream_nb.model.likelihoods.choice import AnyLikelihood
 from stream_nb.model.likelihoods.counting import Counting
 from stream_nb.model.model import Model
 from stream_nb.model.moments import Moments
+from stream_nb.model.time_features import time_behind
 from stream_nb.model.values import words_of
 from stream_nb.text import printable
 
@@ -74,12 +75,23 @@ class LeakWatch:
                 self._found[name] = _leak(likelihoods[name], classes)
                 work += len(classes.labels) + min(_entries(_values(likelihoods[name])), MAX_VALUES)
         self._found = {name: how for name, how in self._found.items() if how and name in likelihoods}
-        warnings = [_warning(name, how) for name, how in sorted(self._found.items())]
+        # The parts of a date give the label away together, and it is the date that has to be left out.
+        columns = {_column(model, name): how for name, how in self._found.items()}
+        warnings = [_warning(name, how) for name, how in sorted(columns.items())]
         if len(warnings) > MAX_WARNINGS:
             warnings[MAX_WARNINGS:] = [
                 f"More features give the label away: {len(warnings) - MAX_WARNINGS:,}."
             ]
         return warnings
+
+
+def _column(model: Model, name: str) -> str:
+    """A time has several parts, or else `name` is a column that only looks like one."""
+    whole = time_behind(name)
+    has_others = (
+        sum(time_behind(each) == whole for each in model.evidence.likelihoods) > 1 if whole else False
+    )
+    return whole if whole and has_others else name
 
 
 def _warning(name: str, how: str | None) -> str:

@@ -101,3 +101,11 @@ def test_a_watch_takes_a_few_features_at_a_time_and_forgets_those_that_are_gone(
     assert [len(watch.warnings(model)) for _ in range(4)] == [2, 4, MAX_WARNINGS + 1, MAX_WARNINGS + 1]
     assert watch.warnings(model) == leak_warnings(model)
     assert watch.warnings(taught([])) == []
+
+
+def test_a_date_that_gives_the_label_away_is_named_once_and_as_a_whole():
+    model = Model(Settings.create())
+    for n in range(100):
+        model.teach(Lesson({"refund": f"2026-12-{n % 28 + 1:02}"} if n % 2 else {}, "ab"[n % 2]))
+    (warning,) = leak_warnings(model)
+    assert '"refund" = "ignore"' in warning
