@@ -45,16 +45,19 @@ class Rereader:
         span = self._span(partition)
         wanted = deque(offset for offset in offsets if offset in span)
         while wanted:
-            records = self._poll(partition, wanted)
+            records, met_huge = self._poll(partition, wanted)
             yield from records
-            if memory.any_huge(records):
+            if met_huge:
                 # The client would keep its copy of the record while it fetches the next.
                 self.close()
                 del records
                 memory.release()
 
-    def _poll(self, partition: Partition, wanted: deque[int]) -> list[Incoming]:
-        """Gets at least one offset further, and takes those that it passed off `wanted`."""
+    def _poll(self, partition: Partition, wanted: deque[int]) -> tuple[list[Incoming], bool]:
+        """Gets at least one offset further, and takes those that it passed off `wanted`.
+
+        Returns their records, and whether any that it read was huge.
+        """
         consumer = self._connected()
         if self._assigned != partition:
             consumer.assign([partition])
@@ -68,7 +71,7 @@ class Rereader:
             while wanted and wanted[0] < position:
                 passed.add(wanted.popleft())
             if position > start:
-                return [record for record in records if record.offset in passed]
+                return [record for record in records if record.offset in passed], memory.any_huge(records)
         raise ClientError(f"nothing came past offset {start}")
 
     def _span(self, partition: Partition) -> range:

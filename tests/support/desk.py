@@ -38,7 +38,7 @@ class DeskPage:
     """On a touch screen it taps, and elsewhere it clicks."""
 
     def __init__(self, page):
-        self.page = page
+        self.page, self._settled = page, None
         self.has_touch = page.evaluate("navigator.maxTouchPoints > 0")
         self.pane = page.locator(".split:not([hidden]) .pane")
         self.heading = self.pane.locator("h2")
@@ -66,7 +66,9 @@ class DeskPage:
 
     def label(self, name):
         """A tap in the first moment after a message has come up is taken for a double tap."""
-        self.page.wait_for_timeout(400)
+        if self._settled != (shown := (self.page.url, self.heading.all_inner_texts())):
+            self.page.wait_for_timeout(400)
+            self._settled = shown
         self.press(self.bar.get_by_role("button", name=name, exact=True))
 
     def fits(self):
