@@ -14,6 +14,8 @@ SUSPECT_SHARE, EXPLAINED_SHARE = 0.1, 0.7
 LEAST_ERRORS = 5
 # A user's earlier errors belong to the same burst if they follow each other this closely.
 BURST_SECONDS = 600
+# A review explains a rise if this part of the errors are on doubtful verdicts.
+DOUBTFUL_SHARE = 0.9
 
 
 class Given(NamedTuple):
@@ -25,6 +27,8 @@ class Given(NamedTuple):
     verdict: str
     topic: str
     frozen: bool = False
+    doubtful: bool = False
+    """Whether the verdict was unsure or a close call."""
 
     @property
     def contradicts(self) -> bool:
@@ -51,6 +55,8 @@ class Finding:
     """Empty if the errors are spread over many users. None stands for the labels without a user."""
     typical: Given
     """An error that has the label which most errors have."""
+    is_review: bool = False
+    """Whether the labels have turned to doubtful verdicts, which are often wrong, and the sure ones hold."""
 
 
 def find_cause(labels: Sequence[Given], noticed: float) -> Finding | None:
@@ -63,7 +69,13 @@ def find_cause(labels: Sequence[Given], noticed: float) -> Finding | None:
     suspects = {user: Share.of(_burst(user, before, since)) for user in _suspects(since, usual)}
     errors = [each for each in since if each.contradicts]
     [(label, _)] = Counter(each.label for each in errors).most_common(1)
-    return Finding(Share.of(since), suspects, next(each for each in errors if each.label == label))
+    typical = next(each for each in errors if each.label == label)
+    is_review = _doubtful_share(errors) >= DOUBTFUL_SHARE and _doubtful_share(before) < DOUBTFUL_SHARE
+    return Finding(Share.of(since), suspects, typical, is_review and list(suspects) == [None])
+
+
+def _doubtful_share(labels: Sequence[Given]) -> float:
+    return sum(each.doubtful for each in labels) / len(labels)
 
 
 def _last_rise(errors: list[bool]) -> int | None:

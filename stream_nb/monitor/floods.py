@@ -84,6 +84,8 @@ class Floods:
     def _advice(self, flood: Flood, finding: Finding) -> tuple[str, list[str]]:
         if finding.typical.frozen:
             return "The model is frozen, so there is nothing to undo.", []
+        if finding.is_review:
+            return "They seldom contradicted a sure verdict, so there is nothing to undo.", []
         if users := [user for user in flood.users if flood.undone(user) is None]:
             commands = [self._remedies.undo(user, finding.suspects[user].first) for user in users]
             return "If they are wrong, this undoes them:", commands
@@ -94,6 +96,8 @@ class Floods:
 def _cause(flood: Flood, finding: Finding) -> str:
     if flood.users:
         return f"wrong labels from {' and '.join(flood.users)}"
+    if finding.is_review:
+        return "a review of doubtful mail, whose verdicts are often wrong"
     if finding.suspects:
         return f"wrong labels in {finding.typical.topic}, or a new kind of mail"
     return "a new kind of mail, as many users' labels share in it"

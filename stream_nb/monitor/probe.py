@@ -5,12 +5,14 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from stream_nb.classifier.caution import CLEAR_ODDS
 from stream_nb.errors import StreamNBError
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.partition import PartitionReader
 from stream_nb.kafka.sampling import latest_records
 from stream_nb.kafka.topics import Topics
+from stream_nb.metrics.quality import Served
 from stream_nb.monitor.blame import Given, find_cause
 from stream_nb.monitor.floods import LASTS_SECONDS, Flood
 from stream_nb.monitor.watch import Watch
@@ -96,11 +98,18 @@ _Part = tuple[list[Given], int]
 def _labels_in(record: Incoming) -> _Part:
     when = record.timestamp / 1000
     labels = [
-        Given(when, entry.user, entry.label, entry.served.label, entry.source.topic, entry.frozen)
+        Given(
+            when, entry.user, entry.label, served.label, entry.source.topic, entry.frozen, _doubtful(served)
+        )
         for entry in LEARN.unpack(record)
-        if isinstance(entry, LoggedLesson) and entry.label and entry.served and entry.served.label
+        if isinstance(entry, LoggedLesson) and entry.label and (served := entry.served) and served.label
     ]
     return labels, len(record.value or b"")
+
+
+def _doubtful(served: Served) -> bool:
+    first, second, *_ = *sorted(served.probabilities.values(), reverse=True), 0.0, 0.0
+    return served.unsure or first < CLEAR_ODDS * second
 
 
 def _backwards(reader: PartitionReader, offsets: range) -> Iterator[_Part]:

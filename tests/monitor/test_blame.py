@@ -44,3 +44,13 @@ def test_a_rise_that_all_users_share_blames_nobody(seed):
 def test_a_steady_rate_has_no_cause(seed):
     assert find_cause(labels(seed, (1000, 0.05, {})), noticed=1000) is None
     assert find_cause([], noticed=0) is None
+
+
+@pytest.mark.parametrize(
+    ("doubtful_from", "reviewer", "is_review"),
+    [(1000, None, True), (1000, "ann", False), (1020, None, False), (0, None, False)],
+)
+def test_errors_on_doubtful_verdicts_alone_are_a_review(doubtful_from, reviewer, is_review):
+    given = labels(0, (1000, 0.02, {}), (40, 0.02, {reviewer: 99}))
+    given = [each._replace(doubtful=each.time >= doubtful_from) for each in given]
+    assert find_cause(given, noticed=1040).is_review == is_review
