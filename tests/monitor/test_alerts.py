@@ -203,6 +203,7 @@ def test_a_frozen_model_has_nothing_to_undo_and_its_alert_ends_in_time():
 def test_a_review_of_doubtful_mail_is_not_offered_a_rollback():
     scene = flooded(None)
     scene.board.watch.floods.kept[0].finding.is_review = True
+    scene.run(2)
     [warning] = scene.board.view().health()["warnings"]
     assert "Likely cause: a review of doubtful mail" in warning
     assert "rollback" not in warning
