@@ -26,7 +26,7 @@ from stream_nb.records.registry.framing import framed
 from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Outgoing
 from stream_nb.stage.local import LocalStage
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 from tests.support.registry import stand_in
 
 TARGET = 1.5

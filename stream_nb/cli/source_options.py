@@ -48,7 +48,7 @@ def chosen_forwards(forwarded: bool, label: str | None, local_domain: Sequence[s
 
 
 def check_user(name: str | None) -> None:
-    from stream_nb.records.inputs import user_headers
+    from stream_nb.records.sending import user_headers
 
     try:
         user_headers([name or ""])

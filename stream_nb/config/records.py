@@ -10,7 +10,7 @@ from stream_nb.errors import SettingsError
 
 if TYPE_CHECKING:
     from stream_nb.records.layout import Layout, Skip
-    from stream_nb.stage.score import ScoreOptions
+    from stream_nb.stage.options import ScoreOptions
 
 
 def _skip(value: Any) -> "Skip":
@@ -85,7 +85,7 @@ class RecordOptions(RegistryOptions):
 
     def score_options(self) -> "ScoreOptions":
         from stream_nb.records.layout import Layout
-        from stream_nb.stage.score import ScoreOptions
+        from stream_nb.stage.options import ScoreOptions
 
         if self.output_format == "avro" and self.schema_registry is None:
             raise SettingsError("--output-format avro needs --schema-registry")

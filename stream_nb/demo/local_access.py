@@ -18,14 +18,14 @@ from stream_nb.monitor.access import Access, Inputs
 from stream_nb.monitor.history.database import Database
 from stream_nb.monitor.history.keeper import Keeper
 from stream_nb.monitor.history.search import Search
-from stream_nb.records.inputs import encode_label
 from stream_nb.records.outputs import ResultRecord, decode_record
+from stream_nb.records.sending import encode_label
 from stream_nb.records.wire import Incoming, Location, Outgoing, TopicNames
 from stream_nb.stage.apply import Applier
 from stream_nb.stage.learn_log import Manifest, Order, to_log
 from stream_nb.stage.local import LocalStage
+from stream_nb.stage.options import ScoreOptions
 from stream_nb.stage.orders import Report
-from stream_nb.stage.score import ScoreOptions
 from stream_nb.stage.state import State
 
 

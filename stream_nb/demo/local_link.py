@@ -11,10 +11,10 @@ from stream_nb.monitor import messages
 from stream_nb.monitor.board import Board
 from stream_nb.monitor.desk.desk import Desk
 from stream_nb.monitor.link import Link
-from stream_nb.records.inputs import encode_message
 from stream_nb.records.metrics import ModelState, QualityRecord, WorkerRecord, metrics_record
+from stream_nb.records.sending import encode_message
 from stream_nb.records.wire import Incoming, Outgoing, TopicNames
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 
 
 class LocalLink(Link):

@@ -15,7 +15,7 @@ from stream_nb.kafka.client.producer import Producer
 from stream_nb.kafka.provisioning import record_limit
 from stream_nb.kafka.topics import Topics, require_topics
 from stream_nb.mail.forwarded import attached_mails, forwarder_of
-from stream_nb.records.inputs import encode_empty_forward, encode_label, encode_message
+from stream_nb.records.sending import encode_empty_forward, encode_label, encode_message
 from stream_nb.records.wire import Headers, Location, Outgoing
 
 MAX_PENDING_BYTES = 8 << 20  # past this, callers wait; a larger record goes alone

@@ -10,7 +10,7 @@ from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError
 from stream_nb.kafka.description import Description
 from stream_nb.monitor import messages
-from stream_nb.records.inputs import Formats
+from stream_nb.records.formats import Formats
 from stream_nb.records.outputs import ResultRecord
 from stream_nb.records.registry.registry import Registry, is_framed
 from stream_nb.records.wire import Incoming, Location, TopicNames

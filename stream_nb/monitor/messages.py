@@ -9,7 +9,8 @@ from stream_nb.errors import InputError, StreamNBError
 from stream_nb.mail.canonical import canonical_pieces
 from stream_nb.mail.parse import parse_mail
 from stream_nb.monitor.rows import Row
-from stream_nb.records.inputs import Formats, decode_input
+from stream_nb.records.formats import Formats
+from stream_nb.records.inputs import decode_input
 from stream_nb.records.layout import Layout
 from stream_nb.records.registry.registry import Registry
 from stream_nb.records.wire import Incoming, Location

@@ -7,15 +7,9 @@ import msgspec
 
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError
-from stream_nb.records.inputs import (
-    ID_HEADER,
-    LABEL_HEADER,
-    checked_users,
-    decode_input,
-    encode_message,
-    user_headers,
-)
+from stream_nb.records.inputs import ID_HEADER, LABEL_HEADER, checked_users, decode_input
 from stream_nb.records.layout import STANDARD, WHOLE_RECORD, Layout
+from stream_nb.records.sending import encode_message, user_headers
 from stream_nb.records.wire import Headers, Incoming
 
 

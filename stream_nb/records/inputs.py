@@ -1,27 +1,20 @@
-"""The records of the input and labels topics, in both directions."""
+"""Reads the records of the input and labels topics. `sending.py` writes them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import Any, Literal
 
-import msgspec
-
-from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError
 from stream_nb.mail.forwarded import NOTHING_ATTACHED
 from stream_nb.mail.parse import MAX_MAIL_BYTES
 from stream_nb.model.people.names import user_name
 from stream_nb.records.changes import Change, key_columns, read_event
-from stream_nb.records.json_record import JSON_START, JsonRecord, pick
+from stream_nb.records.formats import Formats
+from stream_nb.records.json_record import JsonRecord, pick
 from stream_nb.records.judged import JUDGED_HEADER, Judged, judged_for
 from stream_nb.records.layout import STANDARD, Layout
 from stream_nb.records.misfit import misfit
-from stream_nb.records.registry.connect import converted
-from stream_nb.records.registry.registry import Registry, is_framed
-from stream_nb.records.wire import MAX_ENVELOPE_BYTES, Headers, Incoming, envelope_bytes
-
-if TYPE_CHECKING:
-    from stream_nb.model.model import Model
+from stream_nb.records.wire import MAX_ENVELOPE_BYTES, Incoming, envelope_bytes
 
 ID_HEADER = "stream-nb-id"
 LABEL_HEADER = "stream-nb-label"
@@ -32,25 +25,6 @@ MAX_USERS = 1000  # of one message; Postfix takes as many recipients
 MAX_NAME_LENGTH = 1000  # ids, digests and labels; a header line of a mail has at most 998 characters
 
 By = Literal["person", "machine"]
-
-
-@dataclass(frozen=True)
-class Formats:
-    """What a stage reads, besides JSON objects and mail."""
-
-    registry: Registry | None = None
-    plain_text: bool = True
-    """Text without any headers, as a mail's body."""
-    any_bytes: bool = False
-    """Whatever else comes, for a program's own feature function."""
-    connect_types: bool = True
-    """The times and decimals in Kafka Connect's envelope. A model of edition 1 has learned them as they stand."""
-
-    @classmethod
-    def for_model(cls, model: "Model", registry: Registry | None, any_bytes: bool) -> Self:
-        has_only_fields = bool(model.evidence.likelihoods) and model.evidence.mail is None
-        plain_text = model.settings.reads_mail or not has_only_fields
-        return cls(registry, plain_text, any_bytes, connect_types=model.settings.edition > 1)
 
 
 @dataclass(slots=True)
@@ -173,7 +147,7 @@ def _open(record: Incoming, layout: Layout, formats: Formats, into: Inbound) -> 
     into.label = layout.class_of(_name(_header(headers, LABEL_HEADER), "label")) or None
     into.by = _by(_header(headers, BY_HEADER), into.by)
     value = _checked_value(record)
-    fields = _fields_in(value, layout, formats)
+    fields = formats.fields_in(value, layout)
     if fields is None:
         is_wanted = formats.any_bytes or JUDGED_HEADER in headers
         if not is_wanted and (seeming := misfit(value, formats.plain_text and layout.is_standard)):
@@ -182,25 +156,6 @@ def _open(record: Incoming, layout: Layout, formats: Formats, into: Inbound) -> 
             raise InputError("the record seems to be a mail, and the stage reads change events", "bad-record")
         into.content = value
     return fields
-
-
-def _fields_in(value: bytes, layout: Layout, formats: Formats) -> JsonRecord | None:
-    """The value as a JSON object, out of a registry's framing or Kafka Connect's envelope."""
-    if formats.registry is not None and is_framed(value):
-        value = formats.registry.to_json(value)
-    start = JSON_START.match(value)
-    if start is None:
-        return None
-    fields = JsonRecord(value[start.end() :], layout)
-    if envelope := fields.envelope():
-        return JsonRecord(_converted(*envelope) if formats.connect_types else envelope[1], layout)
-    return fields
-
-
-def _converted(schema: msgspec.Raw, payload: msgspec.Raw) -> bytes | msgspec.Raw:
-    """Any JSON may have these two fields. Only a schema that names Connect's types must be one of Connect's."""
-    names_types = any(name in bytes(schema) for name in (b"org.apache.kafka.connect.data.", b"io.debezium."))
-    return converted(schema, payload) if names_types else payload
 
 
 def _read_fields(fields: JsonRecord, layout: Layout, into: Inbound, with_content: bool = True) -> None:
@@ -253,7 +208,7 @@ def _key(record: Incoming, layout: Layout, formats: Formats) -> dict[str, str]:
     try:
         if not record.key:
             return {}
-        fields = _fields_in(record.key, layout, formats)
+        fields = formats.fields_in(record.key, layout)
         return key_columns(fields) if fields else {"": _text(record.key, "key")}
     except InputError as error:
         if not layout.id_is_key:
@@ -352,48 +307,3 @@ def _by(value: str | None, default: By) -> By:
         case "machine":
             return "machine"
     raise InputError("'by' must be 'person' or 'machine'", "bad-label")
-
-
-def encode_message(message: Message) -> tuple[bytes, Headers]:
-    """The value and headers of a record for the input topic."""
-    named = {"id": message.id, "label": message.label}
-    value, headers = _encode(
-        message.content, {name: text for name, text in named.items() if text is not None}
-    )
-    return value, [*headers, *user_headers(message.users)]
-
-
-def user_headers(users: Iterable[str]) -> Headers:
-    """Raises InputError at users that a stage would refuse."""
-    return [(USER_HEADER, user.encode()) for user in checked_users(users)]
-
-
-def encode_label(
-    id: str | None,
-    label: str | None,
-    digest: str | None = None,
-    by: str = "person",
-    message: Message | None = None,
-    user: str | None = None,
-) -> tuple[bytes, Headers]:
-    """The value and headers of a record for the labels topic. A label of None withdraws."""
-    whose = user_headers([user or ""])
-    if message is None:
-        return msgspec.json.encode({"id": id, "label": label, "digest": digest, "by": by}), whose
-    value, headers = _encode(message.content, {"id": id or message.id, "label": label, "by": by})
-    return value, [*headers, *whose]
-
-
-def encode_empty_forward(label: str | None, by: str, user: str) -> tuple[bytes, Headers]:
-    """Stands for a forward with no attached mail. It has no id and no message, so any worker rejects it."""
-    value, headers = encode_label(None, label, by=by, user=user)
-    return value, [*headers, (FORWARD_HEADER, b"1")]
-
-
-def _encode(content: bytes | Mapping[str, Any], fields: Mapping[str, str | None]) -> tuple[bytes, Headers]:
-    if not isinstance(content, bytes):
-        return msgspec.json.encode({**fields, "features": content}), ()
-    if JSON_START.match(content):
-        # A malformed mail that opens with a brace must not be read as a record that brings its own label.
-        return msgspec.json.encode({**fields, "mail": content.decode(errors="replace")}), ()
-    return content, [(f"stream-nb-{name}", (value or "").encode()) for name, value in fields.items()]

@@ -13,7 +13,8 @@ from stream_nb.records.wire import Incoming, Outgoing, TopicNames
 from stream_nb.stage.apply import Applier
 from stream_nb.stage.join import Joiner
 from stream_nb.stage.learn_log import Manifest
-from stream_nb.stage.score import ScoreOptions, Scorer, labels_ahead
+from stream_nb.stage.options import ScoreOptions
+from stream_nb.stage.score import Scorer, labels_ahead
 from stream_nb.stage.state import State
 from stream_nb.stage.store import Store
 

@@ -1,84 +1,39 @@
 """Step one: a prediction or a dead letter for each input, and each label sent on towards the learn log."""
 
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import cast
 
 from stream_nb.classifier.classifier import Classifier, Verdict, refusal
-from stream_nb.classifier.examples import Extractor
 from stream_nb.classifier.message import Message
-from stream_nb.errors import InputError, SettingsError
+from stream_nb.errors import InputError
 from stream_nb.mail.digest import lasting_digest
 from stream_nb.metrics.quality import Served, Tally
-from stream_nb.model.decision import Decision
 from stream_nb.model.features import encode_features
 from stream_nb.model.model import Model
 from stream_nb.model.people.likeness import SenderCode
 from stream_nb.records import outputs
 from stream_nb.records.changes import Change, row_digest
-from stream_nb.records.enrich import enriched
-from stream_nb.records.inputs import Formats, Inbound, decode_input, decode_label, is_own_label
+from stream_nb.records.formats import Formats
+from stream_nb.records.inputs import Inbound, decode_input, decode_label, is_own_label
 from stream_nb.records.judged import Judged
 from stream_nb.records.layout import STANDARD, Layout
-from stream_nb.records.registry.registry import Registry, RegistryAway
-from stream_nb.records.routing import routed
-from stream_nb.records.wire import Incoming, Location, Outgoing, TopicNames, envelope_bytes
+from stream_nb.records.registry.registry import RegistryAway
+from stream_nb.records.wire import Incoming, Location, Outgoing, TopicNames
 from stream_nb.stage import events
 from stream_nb.stage.events import Feedback, RowChange, StoredMessage
 from stream_nb.stage.learn_log import Counted, LogEntry, LoggedLesson, to_log
+from stream_nb.stage.options import ScoreOptions
+from stream_nb.stage.publishing import published
 
 # A batch is one transaction. These keep it far inside the transaction time-out, and its memory small.
 BATCH_RECORDS = 500
 BATCH_BYTES = 4 << 20
 
-_KAFKA_DEFAULT_BYTES = 1 << 20
-_RECORD_OVERHEAD = 1 << 10
-
 _Read = tuple[Incoming, Inbound]
 """A record, and what it says."""
-
-
-@dataclass(frozen=True)
-class ScoreOptions:
-    """What may differ from one run to the next, because the model does not depend on it."""
-
-    layout: Layout = field(default_factory=Layout)
-    decision: Decision = field(default_factory=Decision)
-    explain: int = 0
-    route: bool = False
-    window: float = 7 * 86400
-    """Seconds for which a message waits for its label, and a label for its message."""
-    extractor: Extractor | None = None
-    ignored_headers: tuple[str, ...] = ()
-    labels_layout: Layout = field(default_factory=Layout)
-    registry: Registry | None = None
-    enrich: bool = False
-    avro: bool = False
-    """Whether predictions and label results are published as Avro."""
-    frozen: bool = False
-    """Whether labels only score the predictions, and teach nothing."""
-    record_bytes: Mapping[str, int] = field(default_factory=dict)
-    """The largest record that each topic takes. One that it refused would stop the stream."""
-
-    def __post_init__(self) -> None:
-        if self.layout.changes and not self.window:
-            raise SettingsError("--changes needs a --window, in which the stage remembers each row")
-
-    def switches(self) -> list[str]:
-        """The flags that are on, of those which all workers of a stage must share."""
-        flags = {
-            "--changes": self.layout.changes,
-            "--enrich": self.enrich,
-            "--no-learn": self.frozen,
-            "--output-format avro": self.avro,
-            "--route": self.route,
-        }
-        return [flag for flag, is_on in flags.items() if is_on]
-
-    def largest(self, topic: str) -> int:
-        return self.record_bytes.get(topic, _KAFKA_DEFAULT_BYTES) - _RECORD_OVERHEAD
 
 
 @dataclass
@@ -218,34 +173,18 @@ class Scorer:
             if model.settings.edition > 1:  # A user may label it later, even if it names none.
                 message.sender = SenderCode.of(example.sender)
                 _note_lasting_digest(message, inbound, self._is_feedback(record))
-            published = self._published(record, id, verdict) if gets_verdict else []
+            records = published(self._topics, self._options, record, id, verdict) if gets_verdict else []
         except RegistryAway:
             raise
         except Exception as error:
             self._refuse(record, inbound, refusal(error), scored)
             return None
         if gets_verdict:
-            scored.records += published
+            scored.records += records
             scored.predicted[None if verdict.unsure else verdict.label] += 1
             _note_served(message, verdict)
             message.naming = len(model.names.changes)
         return message
-
-    def _published(self, record: Incoming, id: str, verdict: Verdict) -> list[Outgoing]:
-        """The prediction and the input's copies. Raises InputError if a topic would refuse one of them."""
-        options = self._options
-        prediction = outputs.prediction_record(self._topics, record, id, verdict)
-        if _size(prediction) > options.largest(prediction.topic):
-            raise InputError(f"its prediction would be too large for {prediction.topic}", "limit")
-        copies = [routed(self._topics, record, id, verdict)] if options.route else []
-        if options.enrich:
-            told = outputs.PredictionRecord.of(verdict)
-            told.id = id
-            copies.append(enriched(self._topics.enriched, record, told, options.registry))
-        for copy in copies:
-            if not fits_topic(copy, options.record_bytes):
-                raise InputError(f"its copy would be too large for {copy.topic}", "limit")
-        return [prediction, *copies]
 
     def _change_row(
         self,
@@ -357,15 +296,6 @@ def _note_lasting_digest(message: StoredMessage, inbound: Inbound, is_feedback: 
 def _own_id(record: Incoming, inbound: Inbound, digest: str) -> str:
     """Equal mails are one message, but equal rows are separate evidence."""
     return digest if inbound.is_mail else f"{record.topic}:{record.partition}:{record.offset}"
-
-
-def fits_topic(record: Outgoing, record_bytes: Mapping[str, int]) -> bool:
-    """A topic whose limit is not known is taken to have room."""
-    return record.topic not in record_bytes or _size(record) <= record_bytes[record.topic] - _RECORD_OVERHEAD
-
-
-def _size(record: Outgoing) -> int:
-    return len(record.value or b"") + envelope_bytes(record)
 
 
 def _counted(scored: ScoredBatch) -> list[Counted]:

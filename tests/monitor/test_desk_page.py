@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from stream_nb.classifier.message import Message
 from stream_nb.mail.digest import mail_digest
 from stream_nb.model.decision import Decision
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 from tests.support.browser import LAPTOP, PHONE, assert_accessible, chromium, open_page
 from tests.support.desk import DeskPage, found, give, labels_of, letter, name_of
 from tests.support.monitor import lessons

@@ -24,7 +24,7 @@ from stream_nb.monitor.web import create_app
 from stream_nb.records.layout import Layout
 from stream_nb.records.wire import Location, Outgoing, Partition
 from stream_nb.stage.learn_log import Forget, Relabel, Retire, Undo
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 from tests.support.desk import found, give, labels_of, letter, name_of
 from tests.support.monitor import NOW, TOPICS, lessons, prediction
 

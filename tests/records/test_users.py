@@ -6,8 +6,9 @@ from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError
 from stream_nb.model.limits import MAX_USER_LENGTH
 from stream_nb.records.in_layout import encode_in_layout
-from stream_nb.records.inputs import MAX_USERS, decode_input, decode_label, encode_label
+from stream_nb.records.inputs import MAX_USERS, decode_input, decode_label
 from stream_nb.records.layout import Layout
+from stream_nb.records.sending import encode_label
 from stream_nb.records.wire import Incoming
 
 MAIL = b"Subject: hello\n\nzebra\n"

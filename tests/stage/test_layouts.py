@@ -10,8 +10,9 @@ import pytest
 from stream_nb.config.groups import RunOptions
 from stream_nb.config.keywords import from_keywords
 from stream_nb.errors import SettingsError
-from stream_nb.records.inputs import decode_input, encode_label
+from stream_nb.records.inputs import decode_input
 from stream_nb.records.layout import Layout, Skip
+from stream_nb.records.sending import encode_label
 from stream_nb.records.wire import Incoming
 from tests.support.stage import TOPICS, mail, objects, on, outcomes
 

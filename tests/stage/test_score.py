@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from stream_nb.classifier.message import Message
 from stream_nb.errors import SettingsError
-from stream_nb.records.inputs import decode_input, decode_label, encode_label, encode_message
+from stream_nb.records.inputs import decode_input, decode_label
 from stream_nb.records.layout import Layout
 from stream_nb.records.routing import route_topic
+from stream_nb.records.sending import encode_label, encode_message
 from stream_nb.records.wire import Incoming, Outgoing
 from tests.support.stage import TOPICS, mail, objects, on, outcomes
 

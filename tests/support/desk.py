@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from stream_nb.classifier.message import Message
 from stream_nb.monitor.history.search import Query
-from stream_nb.records.inputs import encode_label
+from stream_nb.records.sending import encode_label
 from stream_nb.records.wire import Outgoing
 
 

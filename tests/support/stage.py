@@ -6,7 +6,7 @@ from stream_nb.kafka.topics import Topics
 from stream_nb.model.settings import Settings
 from stream_nb.records.wire import Outgoing
 from stream_nb.stage.local import LocalStage
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 
 TOPICS = Topics("t")
 

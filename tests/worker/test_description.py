@@ -16,7 +16,7 @@ from stream_nb.kafka.topics import Topics, ensure_topics
 from stream_nb.kafka.worker.adoption import Adoption
 from stream_nb.model.decision import Decision
 from stream_nb.records.layout import Layout
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 from tests.support.dovecot import deliver
 from tests.support.ingest import mail, new_maildir, port_of, source
 from tests.support.kafka import read_topic, wait_for

@@ -9,7 +9,7 @@ from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.description import Description, publish_description, read_description, renamed_topics
 from stream_nb.kafka.topics import Topics
 from stream_nb.records.layout import Layout
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from stream_nb.kafka.client.settings import BATCH_BYTES
 from stream_nb.kafka.provisioning import look_up
 from stream_nb.kafka.topics import Topics, ensure_route_topics, ensure_topics, output_limits, widen
 from stream_nb.records.wire import Outgoing
-from stream_nb.stage.score import fits_topic
+from stream_nb.stage.publishing import fits_topic
 
 _CHECK_SECONDS = 5
 _ROUTES_AT_ONCE = 50  # a broker creates this many well within a request's time-out

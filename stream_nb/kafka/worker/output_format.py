@@ -3,7 +3,7 @@
 from stream_nb.kafka.topics import Topics
 from stream_nb.records.outputs import PredictionRecord, ResultRecord
 from stream_nb.records.wire import Outgoing
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 
 
 class OutputFormat:

@@ -38,7 +38,8 @@ from stream_nb.kafka.worker.window import Window
 from stream_nb.metrics.leaks import LeakWatch
 from stream_nb.records.registry.registry import RegistryAway
 from stream_nb.records.wire import Incoming, Outgoing, Partition
-from stream_nb.stage.score import BATCH_BYTES, ScoreOptions, Scorer
+from stream_nb.stage.options import ScoreOptions
+from stream_nb.stage.score import BATCH_BYTES, Scorer
 from stream_nb.stage.state import State
 
 log = logging.getLogger(__name__)

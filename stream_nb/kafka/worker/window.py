@@ -12,7 +12,7 @@ from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.worker.checkpoint import Checkpoint
 from stream_nb.records.wire import Incoming, Outgoing, Partition
 from stream_nb.stage.join import Joiner
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 from stream_nb.stage.store import Store, delete_store
 
 log = logging.getLogger(__name__)

@@ -29,7 +29,7 @@ from stream_nb.kafka.worker.vitals import STUCK_SECONDS, Vitals
 from stream_nb.model.settings import Settings
 from stream_nb.records.registry.registry import RegistryAway
 from stream_nb.records.wire import Partition
-from stream_nb.stage.score import ScoreOptions
+from stream_nb.stage.options import ScoreOptions
 
 log = logging.getLogger(__name__)
 

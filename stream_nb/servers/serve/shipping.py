@@ -22,9 +22,9 @@ from stream_nb.kafka.topics import NOTES_BYTES, Topics, require_topics
 from stream_nb.mail.digest import lasting_digest
 from stream_nb.mail.parse import parse_mail
 from stream_nb.records.in_layout import encode_in_layout
-from stream_nb.records.inputs import encode_label
 from stream_nb.records.judged import JUDGED_HEADER
 from stream_nb.records.layout import Layout
+from stream_nb.records.sending import encode_label
 from stream_nb.records.wire import Location, Outgoing, envelope_bytes
 from stream_nb.servers.outbox import pass_over
 from stream_nb.servers.serve.spool import Owed, OwedMail, Spool
