@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from stream_nb.errors import BrokerError
+from stream_nb.kafka.client import memory
 from stream_nb.kafka.client.admin import Admin
 from stream_nb.kafka.client.connection import Connection, close_quietly
 from stream_nb.kafka.client.consumer import Consumer
@@ -88,6 +89,10 @@ class LagMeter:
             for partition, count in counts.items():
                 count.records += sum(record.offset < ends[partition] for record in batches.get(partition, ()))
                 count.stop = min(consumer.position(partition), ends[partition])
+        if any(count.stop < ends[partition] for partition, count in counts.items()):
+            # At a huge record the client tries again without end, and each try leaves its bytes behind.
+            self.close()
+            memory.release()
 
 
 def _has_had_a_group(admin: Admin, topics: Topics) -> bool:

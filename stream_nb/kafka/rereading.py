@@ -83,5 +83,7 @@ class Rereader:
         return range(consumer.starts([partition])[partition], consumer.ends([partition])[partition])
 
     def _connected(self) -> Consumer:
-        self._consumer = self._consumer or Consumer(self._connection, fetch_max_wait_ms=10)
+        if self._consumer is None:
+            self._consumer = Consumer(self._connection, fetch_max_wait_ms=10)
+            self._consumer.never_fetch_ahead()
         return self._consumer

@@ -1,21 +1,20 @@
 """Reads a bounded part of topics that may run far faster than their reader."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from stream_nb.kafka.client.connection import Connection
 from stream_nb.kafka.client.consumer import Consumer
 from stream_nb.kafka.tail import Tail
 from stream_nb.kafka.topics import require_topics
-from stream_nb.records.wire import Incoming, Location, Partition
+from stream_nb.records.wire import Incoming, Partition
 
 LEAST_PER_PARTITION = 40
 ROUND_SECONDS = 5.0
-LOOKUP_SECONDS = 0.5
 LATEST_SECONDS = 2.0
 # Kafka sends a record whole, and the client takes four times its size to read it. A larger one is not read.
-MAX_LOOKUP_BYTES = 4 << 20
+_LARGEST_READ_BYTES = 4 << 20
 
 
 class Sampler(Tail):
@@ -40,46 +39,15 @@ class Sampler(Tail):
             yield from self.poll(0.1)
 
 
-class Lookup:
-    """Finds single records of one topic by their place."""
-
-    def __init__(self, connection: Connection, topic: str) -> None:
-        require_topics(connection, topic)
-        self._connection, self._topic = connection, topic
-        self._consumer = light_consumer(connection)
-
-    def find(self, sources: Iterable[Location]) -> Iterator[Incoming]:
-        """The records that could be read quickly. One that has expired, or is very large, is left out."""
-        wanted = {source for source in sources if source.topic == self._topic}
-        deadline = time.monotonic() + ROUND_SECONDS
-        while wanted and time.monotonic() < deadline:
-            first = min(wanted)
-            for record in self._read_from(first):
-                if Location.of(record) in wanted:
-                    wanted.remove(Location.of(record))
-                    yield record
-            wanted.discard(first)
-
-    def _read_from(self, source: Location) -> list[Incoming]:
-        partition = Partition(source.topic, source.partition)
-        with self._connection.explained(f"read {self._topic}"):
-            self._consumer.assign([partition])
-            self._consumer.seek(partition, source.offset)
-            return self._consumer.poll(LOOKUP_SECONDS).get(partition, [])
-
-    def close(self) -> None:
-        self._consumer.close()
-
-
 def light_consumer(connection: Connection) -> Consumer:
     """It fetches little at a time, and gets no further at a very large record."""
     return Consumer(
         connection,
         auto_offset_reset="earliest",
         fetch_max_wait_ms=10,
-        fetch_max_bytes=MAX_LOOKUP_BYTES // 4,
-        max_partition_fetch_bytes=MAX_LOOKUP_BYTES // 32,
-        receive_message_max_bytes=MAX_LOOKUP_BYTES,
+        fetch_max_bytes=_LARGEST_READ_BYTES // 4,
+        max_partition_fetch_bytes=_LARGEST_READ_BYTES // 32,
+        receive_message_max_bytes=_LARGEST_READ_BYTES,
     )
 
 

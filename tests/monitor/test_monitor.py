@@ -2,7 +2,6 @@
 
 import signal
 import socket
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -10,10 +9,9 @@ from playwright.sync_api import expect
 from stream_nb.kafka.client.errors import NotAllowed
 from stream_nb.kafka.lag import LagMeter
 from stream_nb.kafka.publisher import Publisher
-from stream_nb.kafka.sampling import MAX_LOOKUP_BYTES, Lookup, Sampler
+from stream_nb.kafka.sampling import Sampler
 from stream_nb.kafka.topics import Topics
 from stream_nb.monitor.kafka_link import KafkaLink
-from stream_nb.records.wire import Location
 from tests.support.browser import chromium, open_page
 from tests.support.kafka import produce, wait_for, worker
 from tests.support.monitor import fetch, in_terminal, lessons, mail, running, web_monitor
@@ -73,15 +71,6 @@ def test_a_round_reads_only_the_newest_of_a_fast_topic(bootstrap, connection, to
             produce(bootstrap, topics.label_results, range(first, first + 1000))
             assert [int(record.value) for record in sampler.round()] == list(range(first + 900, first + 1000))
         assert list(sampler.round()) == []
-
-
-def test_a_lookup_leaves_out_what_is_huge_missing_or_in_another_topic(bootstrap, connection, topics):
-    for value in (b"first", b"x" * 2 * MAX_LOOKUP_BYTES, b"last"):
-        produce(bootstrap, topics.input, [value], partition=0)
-    produce(bootstrap, topics.labels, [b"other"])
-    wanted = [Location(topics.input, 0, offset) for offset in (0, 1, 2, 99)] + [Location(topics.labels, 0, 0)]
-    with closing(Lookup(connection, topics.input)) as lookup:
-        assert [record.value for record in lookup.find(wanted)] == [b"first", b"last"]
 
 
 @pytest.mark.parametrize("view", [[], ["--web", "--port", 0]])

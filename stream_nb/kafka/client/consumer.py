@@ -36,6 +36,10 @@ class Consumer:
         batches = self._client.poll(timeout * 1000, most)
         return {Partition(*partition): list(map(_incoming, batch)) for partition, batch in batches.items()}
 
+    def never_fetch_ahead(self) -> None:
+        """For a reader that jumps about. What it fetched in vain could be a huge record."""
+        self._client._fetcher.fetches_ahead = False
+
     def let_fetches_wait(self, seconds: float) -> None:
         """Has the broker hold an empty fetch this long. That spares CPU, and new records still come at once."""
         longest_ms = self._client.config["request_timeout_ms"] // 2

@@ -134,6 +134,7 @@ class FetchedRecords:
 class _Fetcher(Fetcher):  # type: ignore[misc]
     PartitionRecords = FetchedRecords
     _room = POLL_BYTES
+    fetches_ahead = True
 
     def fetch_records(self, max_records: int, update_offsets: bool, timeout_ms: float) -> tuple[Any, bool]:
         """Does not wait for the broker while it is still skipping to an offset deep in a batch."""
@@ -146,7 +147,8 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
         """The second result stops the client from fetching ahead, which it must not do beside a huge record."""
         self._room = POLL_BYTES
         records, more_waiting = super().fetched_records(max_records, update_offsets)
-        return records, more_waiting or any(map(any_huge, records.values()))
+        holds_back = bool(records) and not self.fetches_ahead
+        return records, more_waiting or holds_back or any(map(any_huge, records.values()))
 
     def _append(self, drained: Any, part: FetchedRecords, max_records: int, update_offsets: bool) -> int:
         """Adds records of `part` to the poll, and returns their number. Returning `max_records` ends the poll."""
