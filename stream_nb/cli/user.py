@@ -109,9 +109,15 @@ def forget(user: str, target: Target) -> None:
     """Erase a user's memory and rules, withdraw their labels, and say what remains of them and until when."""
     from stream_nb.stage.learn_log import Forget
 
-    withdrawal = target.submit(Forget(user)).withdrawal
+    report = target.submit(Forget(user))
+    withdrawal = report.withdrawal
     assert withdrawal is not None
-    _print([f"Forgot {user}.", *_withdrawn(withdrawal), f"Rules erased: {withdrawal.rules:,}"])
+    if report.was_unknown:
+        _print(
+            [f"Forgot {user}. The model had no label or rule of theirs: if it should have, check the name."]
+        )
+    else:
+        _print([f"Forgot {user}.", *_withdrawn(withdrawal), f"Rules erased: {withdrawal.rules:,}"])
     _print(["What remains:", *(f"  {place}" for place in target.remains())])
 
 

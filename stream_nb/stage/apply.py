@@ -12,7 +12,9 @@ from stream_nb.model.features import decode_features
 from stream_nb.model.ledger import Lesson, Outcome, key_code
 from stream_nb.model.limits import MAX_CLASSES
 from stream_nb.model.model import Model
+from stream_nb.model.people.administration import UNKNOWN_USER
 from stream_nb.model.people.names import name_code
+from stream_nb.model.people.reports import Withdrawal
 from stream_nb.records.changes import row_digest
 from stream_nb.records.metrics import alert_record
 from stream_nb.records.outputs import label_result
@@ -141,6 +143,9 @@ class Applier:
 
     def _obey(self, state: State, order: Order, time: float) -> list[Effect]:
         report = carry_out(order, state.model)
+        if isinstance(order, Forget) and report.refusal == UNKNOWN_USER:
+            # Most users never give a label, and yet the histories hold their mail.
+            report = Report(withdrawal=Withdrawal(order.user, [], 0, 0, 0), was_unknown=True)
         if report.refusal is not None:
             return [report]
         if report.withdrawal is not None:

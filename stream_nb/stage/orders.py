@@ -28,6 +28,8 @@ class Report(msgspec.Struct, frozen=True):
     """The rule that it replaced or removed."""
     released: Released | None = None
     relabelled: Relabelled | None = None
+    was_unknown: bool = False
+    """Whether a stage has forgotten a user of whom its model had nothing."""
 
 
 def carry_out(order: Order, model: Model) -> Report:

@@ -13,6 +13,8 @@ from stream_nb.model.people.rules import Rule, rule_sender
 from stream_nb.model.people.state import People
 from stream_nb.model.state import ModelState
 
+UNKNOWN_USER = "the model knows no user of that name"
+
 
 class Administration(ModelState):
     """The part of `Model` that lists, undoes, releases and forgets users, and keeps the rules."""
@@ -85,5 +87,5 @@ class Administration(ModelState):
     def _people_with(self, user: str) -> tuple[People, str]:
         people, name = self._people_or_new(), user_name(user)
         if name_code(name) not in people.users and not people.rules.of(name):
-            raise InputError("the model knows no user of that name")
+            raise InputError(UNKNOWN_USER)
         return people, name
