@@ -39,7 +39,7 @@ def heading_of(message: Message) -> Heading:
         return _mail_heading(content, message.id)
     if subject := content.get("subject") or content.get("text"):
         sender = content.get("from") or content.get("sender") or ""
-        return Heading(line(str(subject)), line(str(sender)), message.id)
+        return Heading(line(str(subject)), _sender_line(str(sender)), message.id)
     values = ", ".join(f"{name} {value}" for name, value in content.items() if value is not None)
     return Heading(line(values), "", message.id)
 
@@ -51,11 +51,22 @@ def _mail_heading(raw: bytes, id: str | None) -> Heading:
     mail = parse_mail(head)
     if not (blank_line and (mail.subject or mail.sender)):
         mail = parse_mail(raw)
-    return Heading(line(mail.subject), line(mail.sender), id or mail.message_id)
+    return Heading(line(mail.subject), _sender_line(mail.sender), id or mail.message_id)
 
 
 def line(text: str) -> str:
     return " ".join(text.split(None, LINE_CHARS))[:LINE_CHARS]
+
+
+def _sender_line(sender: str) -> str:
+    """A long name is cut in its place, so that it cannot hide the address after it."""
+    name, bracket, address = sender.rpartition("<")
+    end = line(bracket + address)
+    return (
+        line(sender)
+        if len(sender) <= LINE_CHARS
+        else f"{line(name)[: max(0, LINE_CHARS - len(end) - 1)]} {end}".strip()
+    )
 
 
 def describe(

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from stream_nb.classifier.message import Message
 from stream_nb.mail.digest import mail_digest
 from stream_nb.model.decision import Decision
+from stream_nb.stage.learn_log import Forget
 from stream_nb.stage.options import ScoreOptions
 from tests.support.browser import LAPTOP, PHONE, assert_accessible, chromium, open_page
 from tests.support.desk import DeskPage, found, give, labels_of, letter, name_of
@@ -85,6 +86,9 @@ def test_the_history_is_searched_and_paged_and_each_view_has_an_address(link, at
         page.go_back()
         expect(page.get_by_label("Sender", exact=True)).to_have_value("shop.example")
         page.get_by_label("Until").fill("2001-01-01T00:00")
+        desk.push("Search")
+        expect(page.locator("#history-notes")).to_contain_text("ends before it begins")
+        page.get_by_label("From", exact=True).fill("")
         desk.push("Search")
         expect(page.locator("#found")).to_have_text("No prediction matches.")
         assert desk.fits()
@@ -332,3 +336,14 @@ def test_the_desk_works_behind_a_tls_proxy_with_a_token(browser, link, serve, tm
             expect(desk.pane.locator(".text")).to_have_text("claim your prize")
             desk.label("spam")
             expect(desk.outcome).to_have_text("Raffle: spam learned")
+
+
+def test_a_forgotten_users_mail_leaves_an_open_queue(link, at_desk):
+    link.send([letter("other", "Minutes"), letter("hers", "Diagnosis", users=["ann"])])
+    with at_desk("review") as (page, desk):
+        expect(desk.heading).to_have_text("Diagnosis")
+        link.access.submit(Forget("ann"))
+        expect(page.get_by_role("button", name="Go on")).to_be_focused()
+        assert "Diagnosis" not in page.inner_text("body")
+        page.keyboard.press("Enter")
+        expect(desk.heading).to_have_text("Minutes")

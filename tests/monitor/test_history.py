@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, LaterVersionError
 from stream_nb.model.decision import Decision
+from stream_nb.model.people.names import name_code
 from stream_nb.monitor.guard import Guard
 from stream_nb.monitor.history.database import Database, InMemory, NotBuilt
 from stream_nb.monitor.history.entries import Entry, key_of
@@ -93,6 +94,27 @@ def test_each_part_of_a_search_finds_its_mail_and_no_other(link):
         assert ids(found(link, **query)) == expected, query
 
 
+def test_names_and_other_scripts_are_found_as_people_type_them(link):
+    link.send(
+        [
+            letter("named", "Hello", sender='"Parcels.example" <news@mailer.test>'),
+            letter("long", "Hello", sender=f'"{"Long Name " * 30}" <eve@far.test>'),
+            letter("latin", "Łódź smørrebrød ıspanak"),  # noqa: RUF001
+            letter("hindi", "नमस्ते दुनिया"),
+            letter("arabic", "مَرْحَبًا"),
+        ]
+    )
+    for words, expected in [
+        ("parcels.example", ["named"]),
+        ("long eve@far.test", ["long"]),
+        ("lodz smorrebrod ISPANAK", ["latin"]),
+        ("दुनिया", ["hindi"]),
+        ("दिन", []),
+        ("مرحبا", ["arabic"]),
+    ]:
+        assert ids(found(link, words=words)) == expected, words
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.text(max_size=60) | st.text("\"'()*^:+-{} ,.@aNEARé退", max_size=30))
 def test_any_text_is_a_search_and_finds_a_subject_of_that_text(text):
@@ -110,7 +132,16 @@ def test_a_search_past_its_limits_is_refused():
 
 
 @pytest.mark.parametrize(
-    "route", ["history?before=-1", "history?since=today", "queue?after=1e99", "message", "user?name=%00"]
+    "route",
+    [
+        "history?since=2&until=1",
+        "history?until=nan",
+        "history?before=-1",
+        "history?since=today",
+        "queue?after=1e99",
+        "message",
+        "user?name=%00",
+    ],
 )
 def test_an_address_that_cannot_be_used_is_refused(link, route):
     assert (
@@ -240,6 +271,39 @@ def test_a_forgotten_user_leaves_no_byte_in_the_files_and_may_come_back(link):
     time.sleep(0.005)
     link.send([letter("again", "Hello", users=["wombat"])])
     assert ids(found(link, user="wombat")) == ["again"]
+
+
+def test_a_user_who_never_gave_a_label_is_forgotten_too(link):
+    link.send([letter("hers", "Diagnosis", users=["ann"]), letter("his", "Minutes", users=["bob"])])
+    assert link.access.submit(Forget("ann")).was_unknown
+    assert ids(found(link)) == ["his"]
+
+
+@pytest.mark.parametrize("forgotten_first", [True, False])
+def test_a_forgotten_name_is_not_left_by_predictions_that_wait(tmp_path, forgotten_first):
+    records = [prediction(0), prediction(1)]
+    records = [
+        record._replace(value=json.dumps({**json.loads(record.value), "users": users}).encode())
+        for record, users in zip(records, [["wombat"], ["wombat", "bob"]], strict=True)
+    ]
+    forgotten = {name_code("wombat"): NOW + 60}
+    with closing(Database(tmp_path / "a.sqlite")) as database:
+        database.claim()
+        index = Index(database, TOPICS)
+        index.forget(forgotten if forgotten_first else {})
+        index.take(records, {})
+        index.forget(forgotten)
+        assert [each.users for each in index.waiting(10)] == [["bob"]]
+        assert not any(b"wombat" in path.read_bytes() for path in tmp_path.iterdir())
+
+
+def test_an_index_that_is_emptied_under_its_writer_is_begun_anew(tmp_path):
+    with closing(Database(tmp_path / "a.sqlite")) as database:
+        database.claim()
+        Index(database, TOPICS).complete([Ready(entry(0), False)])
+        database.path.write_bytes(b"")
+        assert database.claim()
+        assert Search(database, lambda: NOW).find(Query(), 1) == []
 
 
 @pytest.mark.parametrize("link", [{"preset": "auto", "options": ScoreOptions(layout=ROWS)}], indirect=True)

@@ -76,6 +76,8 @@ class Database:
 
     def claim(self) -> bool:
         """Whether this process is the writer. It stays so until `close`, or until the file is lost."""
+        if self._writer is not None and self.path.exists() and self.path.stat().st_size == 0:
+            self._damage_note.touch(0o600)  # To SQLite an emptied file is a new one, and not damaged.
         if self._writer is not None and (self._damage_note.exists() or not self.path.exists()):
             self.close()
         if self._writer is None:

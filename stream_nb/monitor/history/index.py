@@ -59,10 +59,7 @@ class Index:
                 if result and (event := LabelEvent.of(result, record.timestamp / 1000)):
                     events[key_of(record.timestamp, record.partition, record.offset)] = event
         with self._database.writing() as connection:
-            connection.executemany(
-                "INSERT OR IGNORE INTO waiting VALUES (?, ?, ?, ?)",
-                [(*_place(entry), _json(entry)) for entry in entries],
-            )
+            _add_waiting(connection, entries)
             _add_events(connection, events)
             connection.executemany(
                 "INSERT OR REPLACE INTO offsets VALUES (?, ?, ?, ?)",
@@ -99,7 +96,9 @@ class Index:
             new = {user: time for user, time in forgotten.items() if done.get(user) != time}
             for user, time in new.items():
                 _erase(connection, user, time)
-            if new:  # A deleted term stays in the file until its segment is merged.
+            if new:
+                _erase_waiting(connection)
+                # A deleted term stays in the file until its segment is merged.
                 connection.execute("INSERT INTO terms (terms) VALUES ('optimize')")
         if new:
             with self._database.writing() as connection:
@@ -143,6 +142,23 @@ class Index:
             progress = msgspec.structs.replace(read_progress(connection), **changes)
             connection.execute("UPDATE progress SET record = ?", [_json(progress)])
         return progress
+
+
+def _add_waiting(connection: sqlite3.Connection, entries: Sequence[Entry]) -> None:
+    """A forgotten name must not be written even for a moment, since it would stay in SQLite's log."""
+    rows = [(*_place(entry), _json(entry)) for entry in entries if _drop_forgotten_users(connection, entry)]
+    connection.executemany("INSERT OR IGNORE INTO waiting VALUES (?, ?, ?, ?)", rows)
+
+
+def _erase_waiting(connection: sqlite3.Connection) -> None:
+    entries = (_decode_entry(text) for [text] in connection.execute("SELECT entry FROM waiting"))
+    theirs = [
+        entry for entry in entries if any(_is_forgotten(connection, user, entry.time) for user in entry.users)
+    ]
+    connection.executemany(
+        "DELETE FROM waiting WHERE (partition, offset, key) = (?, ?, ?)", map(_place, theirs)
+    )
+    _add_waiting(connection, theirs)
 
 
 def _add_events(connection: sqlite3.Connection, events: Mapping[int, LabelEvent]) -> None:

@@ -41,6 +41,8 @@ class Query:
         """The full-text query, or None if only the time is limited."""
         if max(map(len, (self.words, self.sender, self.user, self.id, self.verdict))) > MAX_QUERY_CHARS:
             raise InputError(f"a field of a search takes at most {MAX_QUERY_CHARS:,} characters", "limit")
+        if not self.since <= self.until:
+            raise InputError("the period of a search ends before it begins")
         words = self.words.split()
         if len(words) > MAX_QUERY_WORDS:
             raise InputError(f"a search takes at most {MAX_QUERY_WORDS} words", "limit")

@@ -22,8 +22,13 @@ UNSURE = "x"
 NOTHING = "0"
 """A term that no prediction has."""
 
-_WORD = re.compile(r"[^\W_]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+_ASCII_WORD = re.compile(r"[a-z0-9]+")
+# The vowel signs of India's scripts are no letters to `re`, but they are part of a word.
+_WORD = re.compile(r"(?:[^\W_]|[\u0900-\u0963\u0971-\u0df3])+")
+# Latin, Greek and Cyrillic accents, and the optional vowel marks of Hebrew and Arabic.
+_ACCENT = re.compile("[\u0300-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7\u064b-\u065f\u0670]")
+# Unicode does not take these apart into a letter and an accent.
+_PLAIN_LETTERS = str.maketrans("\u0142\u00f8\u0111\u0131", "lodi")
 _ADDRESS = re.compile(r"(?<![\w.+=%'-])([\w.+=%'-]*+)@([\w-]++(?:\.[\w-]++)*+)")
 _DOMAIN = re.compile(r"[\w-]+(\.[\w-]+)+")
 
@@ -40,9 +45,9 @@ def words_of(text: str) -> list[str]:
     ['申', '请', '退', '款', '申请', '请退', '退款']
     """
     if text.isascii():
-        return _WORD.findall(text.lower())
+        return _ASCII_WORD.findall(text.lower())
     plain = _ACCENT.sub("", unicodedata.normalize("NFD", normalise(text).casefold()))
-    words = _WORD.findall(unicodedata.normalize("NFC", plain))
+    words = _WORD.findall(unicodedata.normalize("NFC", plain).translate(_PLAIN_LETTERS))
     pairs = [a + b for a, b in pairwise(words) if len(a + b) == 2 and not (a.isascii() or b.isascii())]
     return words + pairs
 
@@ -95,7 +100,10 @@ def matching_user(name: str) -> str:
 
 
 def matching_anywhere(word: str) -> str:
-    return any_of([_all_words(SUBJECT, word), matching_sender(word), matching_user(word), id_term(word)])
+    queries = [_all_words(SUBJECT, word), matching_sender(word), matching_user(word), id_term(word)]
+    if _DOMAIN.fullmatch(word):  # A sender's name may look like a domain, and not be that of its address.
+        queries.append(_all_words(SENDER, word))
+    return any_of(queries)
 
 
 def any_of(queries: list[str]) -> str:

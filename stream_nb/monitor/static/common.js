@@ -64,7 +64,7 @@ export async function ask(path, options = {}) {
     throw new Error("The monitor does not answer.");
   });
   const answer = await response.json().catch(() => ({ error: response.statusText }));
-  if (!response.ok) throw new Error(answer.error);
+  if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
   return answer;
 }
 

@@ -37,7 +37,7 @@ function choice(name, text, options) {
 }
 
 export class Pane {
-  /** `listener` is the label bar's. Its `refreshed(row)` is called when the labels have been read again. */
+  /** `listener` is the label bar's. Its `refreshed(row)` is called when the labels have been read again, and `gone(why)` if the row is. */
   constructor(node, listener) {
     Object.assign(this, { node, listener, row: null, offer: { classes: [] } });
     this.bar = new LabelBar(request, { ...listener, settled: (...outcome) => this.settled(...outcome) });
@@ -98,7 +98,9 @@ export class Pane {
     const { row } = this;
     if (!row || row.isPending) return;
     const { changes } = row;
-    const answer = await get("prediction", { key: row.key }).catch(() => null); // The list tells of a failure.
+    const answer = await get("prediction", { key: row.key }).catch((error) => {
+      if (error.status === 404 && row === this.row) this.listener.gone?.(error.message); // The list tells of other failures.
+    });
     if (!answer || row !== this.row || changes !== row.changes) return;
     takeLabels(row, answer);
     this.offer = answer;

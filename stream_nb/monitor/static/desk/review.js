@@ -3,14 +3,14 @@
 import { byId, el, number } from "../common.js";
 import { isSending } from "./labels.js";
 import { Pane } from "./pane.js";
-import { address, get, listItem, make, markOpen, shortcut, showNotes, subjectOf, whileShown } from "./parts.js";
+import { address, button, get, listItem, make, markOpen, shortcut, showNotes, subjectOf, whileShown } from "./parts.js";
 
 // More are fetched when fewer than this many follow the open one.
 const AHEAD = 15;
 
 const [view, list, notes] = ["review-view", "queue", "review-notes"].map(byId);
 const linkTo = (row) => make("a", { href: address("history", { id: row.id, open: row.key }) }, el("bdi", subjectOf(row)));
-const pane = new Pane(byId("review-pane"), { giving: makeWay, settled, naming: (row) => [linkTo(row), ": "] });
+const pane = new Pane(byId("review-pane"), { giving: makeWay, settled, gone, naming: (row) => [linkTo(row), ": "] });
 
 /** One stay in this view. `known` has every row that it has listed, so that a labelled one does not come back. */
 let visit;
@@ -105,17 +105,30 @@ async function fetchMore() {
 }
 
 async function refresh() {
-  if (!(await fetchRows())) return;
+  if (visit.isPaused || !(await fetchRows())) return;
   if (pane.row) topUp();
   else open(visit.rows[0]);
 }
 
-export function showReview() {
+function clear() {
   visit = { rows: [], known: new Set(), count: 0, changes: 0, more: false, offer: null };
   list.replaceChildren();
-  byId("unlabelled").replaceChildren();
   open(null);
   showCount();
+}
+
+/** Other mails may have gone with the open one. None opens by itself, or it might get the label that was meant for this. */
+function gone(why) {
+  clear();
+  visit.isPaused = true;
+  const resume = button("Go on", showReview);
+  pane.close(`${why} `, resume);
+  resume.focus();
+}
+
+export function showReview() {
+  byId("unlabelled").replaceChildren();
+  clear();
   return refresh();
 }
 
