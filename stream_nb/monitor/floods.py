@@ -112,5 +112,6 @@ def _facts(finding: Finding) -> str:
         f"{share.errors:,} of {share.labels:,} labels {whose}"
         for whose, share in (shares or {"from all users": finding.whole}).items()
     )
-    since, label = utc(finding.whole.first), finding.typical.label
+    first = min(share.first for share in shares.values() or [finding.whole])
+    since, label = utc(first), finding.typical.label
     return f"Since {since}, {counts} contradicted the verdict, most often by saying “{label}”."

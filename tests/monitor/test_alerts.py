@@ -8,6 +8,7 @@ from stream_nb.model.people.burst import burst_alert
 from stream_nb.monitor.alerts import KEPT
 from stream_nb.monitor.blame import Finding, Given, Share
 from stream_nb.monitor.prometheus import exposition
+from stream_nb.text import utc
 from tests.support.monitor import NOW, Scene, worker_report
 
 RISE = "The error rate rose from 1.0% to 50.0%."
@@ -207,3 +208,10 @@ def test_a_review_of_doubtful_mail_is_not_offered_a_rollback():
     [warning] = scene.board.view().health()["warnings"]
     assert "Likely cause: a review of doubtful mail" in warning
     assert "rollback" not in warning
+
+
+def test_a_floods_counts_are_dated_from_the_first_label_that_they_count():
+    scene = flooded("ann")
+    scene.board.watch.floods.kept[0].finding.whole = Share(NOW - 600, 200, 90)
+    scene.run(2)
+    assert f"Since {utc(NOW)}, 80 of 90 labels from ann" in only_alert(scene).message

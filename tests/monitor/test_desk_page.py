@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 from stream_nb.classifier.message import Message
+from stream_nb.errors import BrokerError
 from stream_nb.mail.digest import mail_digest
 from stream_nb.model.decision import Decision
 from stream_nb.stage.learn_log import Forget
@@ -347,3 +348,15 @@ def test_a_forgotten_users_mail_leaves_an_open_queue(link, at_desk):
         assert "Diagnosis" not in page.inner_text("body")
         page.keyboard.press("Enter")
         expect(desk.heading).to_have_text("Minutes")
+
+
+def test_an_open_mail_is_read_once_kafka_is_back(link, at_desk, monkeypatch):
+    def away():
+        raise BrokerError("cannot reach Kafka")
+
+    link.send([letter("open", "Minutes", "the agenda")])
+    monkeypatch.setattr(link.access, "inputs", away)
+    with at_desk("review") as (_, desk):
+        expect(desk.pane).to_contain_text("cannot reach Kafka")
+        monkeypatch.undo()
+        expect(desk.pane.locator(".text")).to_have_text("the agenda")

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 
 from stream_nb.classifier.message import Message
-from stream_nb.errors import InputError, StreamNBError
+from stream_nb.errors import BrokerError, InputError, StreamNBError
+from stream_nb.kafka.client.errors import acl_refusal
 from stream_nb.monitor.access import Access
 from stream_nb.monitor.board import Board
 from stream_nb.monitor.desk import judging
@@ -91,6 +92,8 @@ class Desk:
             try:
                 message = self._read(entry)
             except StreamNBError as error:
+                if isinstance(error, BrokerError) and acl_refusal(error) is None:
+                    raise  # This may pass, and the page asks again after a failed request.
                 return {"unread": str(error)}
             weights: dict[str, float] = {}
             judged: Json

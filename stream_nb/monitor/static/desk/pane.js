@@ -106,13 +106,18 @@ export class Pane {
     this.offer = answer;
     this.showLabels();
     this.listener.refreshed?.(row);
+    if (row === this.failed) await this.read(row);
   }
 
   /** One message is read at a time, and those that were passed meanwhile are not read at all. */
   read(row) {
     this.reading = Promise.resolve(this.reading).then(async () => {
       if (row !== this.row) return;
-      const answer = await get("message", { key: row.key }).catch((error) => ({ unread: error.message }));
+      this.failed = null;
+      const answer = await get("message", { key: row.key }).catch((error) => {
+        this.failed = row; // The next refresh asks again.
+        return { unread: error.message };
+      });
       if (row === this.row) this.showMessage(answer);
     });
     return this.reading;
