@@ -2,17 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: demo test quick lint bench system-packages clean
+.PHONY: demo test quick lint bytecode bench system-packages clean
 
 # make demo SOURCE="spam=Junk.mbox ham=Inbox.mbox" streams your own mail.
 demo: .venv/installed
 	@exec $(BIN)/stream-nb demo $(SOURCE)
 
-test: system-packages lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# Three processes keep two cores busy, since many tests wait for a server. Taken in the files' own order,
+# the long fault run starts early.
+test: system-packages lint bytecode
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Lint, and every test that needs no server, browser, Java or download.
-quick: lint
+quick: lint bytecode
 	QUICK_TESTS=true CI= $(BIN)/pytest --numprocesses 2 --dist loadfile -rfE
 
 lint: .venv/installed-test
@@ -21,7 +23,11 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: system-packages .venv/installed-bench
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the package again.
+bytecode: | $(BIN)/python
+	@$(BIN)/python -m compileall -q stream_nb
+
+bench: system-packages bytecode .venv/installed-bench
 	$(BIN)/python -m benchmarks
 
 system-packages:

@@ -55,13 +55,13 @@ def test_a_move_to_junk_is_learned_and_the_next_such_mail_is_filed(user, bootstr
         assert user.flags(ordinary, "INBOX") == set()
 
         with chromium() as browser, open_page(browser, monitor.url) as page:
-            rows = page.locator("#predictions li")
+            expect(page.locator("#outcomes")).to_have_text(f"learned{EXISTING + 1}")
+            page.get_by_role("link", name="History").click()
+            rows = page.locator("#found li")
             expect(rows).to_have_count(3)
             expect(rows.filter(has_text="Alpaca dividend 2").locator(".badge")).to_contain_text("spam")
             expect(rows.filter(has_not_text="Alpaca").locator(".badge")).to_contain_text("ham")
-            mistakes = page.locator("#predictions li.mistake .subject")
-            expect(mistakes).to_have_text(["Alpaca dividend 1"] if verdict["label"] == "ham" else [])
-            expect(page.locator("#outcomes")).to_have_text(f"learned{EXISTING + 1}")
+            expect(rows.filter(has_text="Alpaca dividend 1").locator(".tick")).to_contain_text("spam")
 
         user.move(second, "Junk", "INBOX")
         result = about(second, topics.label_results)
