@@ -14,7 +14,7 @@ LEAST_PER_PARTITION = 40
 ROUND_SECONDS = 5.0
 LATEST_SECONDS = 2.0
 # Kafka sends a record whole, and the client takes four times its size to read it. A larger one is not read.
-_LARGEST_READ_BYTES = 4 << 20
+MAX_READ_BYTES = 4 << 20
 
 
 class Sampler(Tail):
@@ -45,9 +45,9 @@ def light_consumer(connection: Connection) -> Consumer:
         connection,
         auto_offset_reset="earliest",
         fetch_max_wait_ms=10,
-        fetch_max_bytes=_LARGEST_READ_BYTES // 4,
-        max_partition_fetch_bytes=_LARGEST_READ_BYTES // 32,
-        receive_message_max_bytes=_LARGEST_READ_BYTES,
+        fetch_max_bytes=MAX_READ_BYTES // 4,
+        max_partition_fetch_bytes=MAX_READ_BYTES // 32,
+        receive_message_max_bytes=MAX_READ_BYTES,
     )
 
 

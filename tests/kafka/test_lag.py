@@ -4,7 +4,7 @@ from stream_nb.kafka import lag
 from stream_nb.kafka.client.admin import administer
 from stream_nb.kafka.client.connection import close_quietly
 from stream_nb.kafka.lag import LagMeter
-from stream_nb.kafka.sampling import MAX_LOOKUP_BYTES
+from stream_nb.kafka.sampling import MAX_READ_BYTES
 from tests.support.kafka import produce, wait_for
 
 
@@ -21,7 +21,7 @@ def test_markers_and_aborted_records_do_not_wait(bootstrap, connection, topics, 
     with administer(connection, "measure") as admin:
         with closing(LagMeter(connection, topics, 0.2)) as meter:
             wait_for(lambda: meter.measure(admin) == {"in": 20, "labels": 0, "events": 0})
-            produce(bootstrap, topics.labels, [b"x" * 2 * MAX_LOOKUP_BYTES, b"{}"])
+            produce(bootstrap, topics.labels, [b"x" * 2 * MAX_READ_BYTES, b"{}"])
             assert meter.measure(admin) == {"in": 20, "labels": 2, "events": 0}
         monkeypatch.setattr(lag, "MOST_COUNTED", 5)
         with closing(LagMeter(connection, topics, 0.2)) as meter:
