@@ -159,7 +159,9 @@ def _open(record: Incoming, layout: Layout, formats: Formats, into: Inbound) -> 
 
 
 def _read_fields(fields: JsonRecord, layout: Layout, into: Inbound, with_content: bool = True) -> None:
-    into.passed_over = any(skip.applies_to(fields.name(skip.field)) for skip in layout.skip)
+    into.passed_over = bool(layout.skip) and any(
+        skip.applies_to(fields.name(skip.field)) for skip in layout.skip
+    )
     if not into.passed_over:
         _read_names(fields, layout, into)
         if with_content:

@@ -31,7 +31,7 @@ class JsonRecord:
     def __init__(self, data: bytes | Raw, layout: Layout) -> None:
         self.data = data
         self._layout = layout
-        self._fields = pick(data, _top_names(layout))
+        self._fields = pick(data, layout.top_names)
 
     def envelope(self) -> tuple[Raw, Raw] | None:
         """The schema and the payload, if this is Kafka Connect's envelope."""
@@ -78,11 +78,15 @@ class JsonRecord:
     def content(self, key_columns: Iterable[str] = ()) -> tuple[dict[str, Any] | None, bool]:
         """The features together with the parts of a mail, and whether it is only the latter."""
         features = self._features()
-        parts = self._mail_parts(beside_features=features is not None)
+        layout = self._layout
+        has_parts = not layout.top_mail_names.isdisjoint(self._fields)
+        parts = self._mail_parts(beside_features=features is not None) if has_parts else {}
         if features is None:
             return parts or None, True
-        layout = self._layout
-        self._discard(features, [layout.id, layout.label, layout.user, VERDICT_FIELD, *key_columns])
+        if (
+            not layout.is_standard or layout.user
+        ):  # In the standard shapes, none of these lies among the features.
+            self._discard(features, [layout.id, layout.label, layout.user, VERDICT_FIELD, *key_columns])
         if parts.keys() <= {"from"}:  # Without any words, it is hardly a mail's sender.
             return features, False
         sources = {"subject": [layout.subject], "text": layout.text}
@@ -154,13 +158,6 @@ def columns_of(row: bytes) -> dict[str, Raw]:
 def name_in(raw: Raw, path: str) -> str | None:
     value = _decode(raw, str | int | float | bool | None, f"the field {path!r}")
     return value if value is None or isinstance(value, str) else bytes(raw).decode()
-
-
-@cache
-def _top_names(layout: Layout) -> tuple[str, ...]:
-    paths = set(layout.paths())
-    fixed = {"schema", "payload", "from", "html", "by", "digest", "mail", "user", "op", "source", "after"}
-    return tuple(sorted(fixed | paths | {path.partition(".")[0] for path in paths}))
 
 
 @cache

@@ -8,6 +8,7 @@ from typing import Self
 from stream_nb.errors import SettingsError
 
 WHOLE_RECORD = "."
+_ALWAYS_READ = {"schema", "payload", "from", "html", "by", "digest", "mail", "user", "op", "source", "after"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,16 @@ class Layout:
         return named if self.user is None else [*named, self.user]
 
     @cached_property
+    def top_names(self) -> tuple[str, ...]:
+        """The fields at a record's top level that are ever read."""
+        return tuple(sorted(_ALWAYS_READ | _with_heads(self.paths())))
+
+    @cached_property
+    def top_mail_names(self) -> set[str]:
+        """Those of them that can hold a part of a mail."""
+        return _with_heads([self.subject, *self.text, "from", "html"])
+
+    @cached_property
     def is_standard(self) -> bool:
         """Whether records have the standard shapes, wherever their users are."""
         return replace(self, user=None, skip=(), label_map=()) == STANDARD
@@ -99,6 +110,10 @@ class Layout:
     @cached_property
     def _classes(self) -> dict[str, str]:
         return dict(self.label_map)
+
+
+def _with_heads(paths: list[str]) -> set[str]:
+    return {*paths, *(path.partition(".")[0] for path in paths)}
 
 
 STANDARD = Layout()

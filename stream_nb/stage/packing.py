@@ -32,21 +32,21 @@ class Entry(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
 
 
 def encode_entry(entry: object) -> bytes:
-    return msgspec.msgpack.encode(_shortened(entry))
+    return msgspec.msgpack.encode(_shortened(entry) if isinstance(entry, Entry) else entry)
 
 
-def uses_later_fields(entry: object) -> bool:
+def uses_later_fields(entry: Entry) -> bool:
     """Whether the entry, or one inside it, holds something that the first release cannot read."""
-    if not isinstance(entry, Entry):
-        return False
     values = msgspec.structs.astuple(entry)
-    return any(values[len(values) - entry.later_fields :]) or any(map(uses_later_fields, values))
+    if any(values[len(values) - entry.later_fields :]):
+        return True
+    return any(uses_later_fields(value) for value in values if isinstance(value, Entry))
 
 
-def _shortened(entry: object) -> object:
-    if not isinstance(entry, Entry):
-        return entry
-    values = [_shortened(value) for value in msgspec.structs.astuple(entry)]
+def _shortened(entry: Entry) -> list[object]:
+    values = [
+        _shortened(value) if isinstance(value, Entry) else value for value in msgspec.structs.astuple(entry)
+    ]
     for _ in range(entry.later_fields):
         if values[-1]:
             break
