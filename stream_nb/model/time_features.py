@@ -13,6 +13,7 @@ from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.choice import AnyLikelihood
 from stream_nb.model.schema import DATE_ORDERS, EPOCH_UNITS, IGNORE
 from stream_nb.model.settings import Settings
+from stream_nb.model.time_dialects import has_unknown_month
 from stream_nb.model.times import MONTHS, WEEKDAYS, Moment, Order, Spelling, may_be_time, spelling_of
 from stream_nb.model.values import NO_VALUE, as_number, is_number
 
@@ -63,8 +64,11 @@ def found_parts(name: str, text: str) -> Parts | None:
     >>> found_parts("at", "12/29/2026 2:05 PM")
     {'hour': '14', 'weekday': 'Tue', 'month': 'Dec', 'year': '2026'}
     """
-    spelling = certain_spelling(text)
-    return None if spelling is None else _spelled_parts(name, spelling, None)
+    if spelling := certain_spelling(text):
+        return _spelled_parts(name, spelling, None)
+    if has_unknown_month(text):
+        warn_once(name, "seems to have dates that cannot be read, so they are text; write them as 2026-12-29")
+    return None
 
 
 def declared_parts(name: str, value: object, rule: str) -> Parts:

@@ -9,6 +9,8 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Literal
 
+from stream_nb.model.time_dialects import DAY_WORD_YEAR, plainly
+
 Moment = datetime | date | time
 """Always without a zone: a time that came with an offset is in UTC, and any other is as it was written."""
 Order = Literal["day", "month"]
@@ -46,7 +48,7 @@ _MONTH = r"""(?P<name> jan(?:uary)? | feb(?:ruary)? | mar(?:ch)? | apr(?:il)? | 
 _DAY = r"(?P<day>\d\d?) (?:st|nd|rd|th|\.)?"
 _ZONE = r"""(?: \s? (?:utc|gmt)? (?P<sign>[-+]) (?P<hours>[01]?\d) (?: :? (?P<minutes>[0-5]\d) (?::\d\d)? )?
                 (?: \s[a-z]{3,4} | \s\([^()]+\) | \[[^\[\]]+\] )?
-              | \s? (?P<zone> z | ut | [a-z]{2,3}t | utc | msk ) )?"""
+              | \s? (?P<zone> z | ut | [a-z]{2,3}t | utc | msk ) | \s (?P<place> [a-z]+ (?: /[-a-z_]+ )+ ) )?"""
 _CLOCK = rf"""(?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>\d\d) (?:[.,]\d+)? )?
     (?: \s? (?P<half>[ap]) \.?m\.? )? {_ZONE}"""
 _THEN_CLOCK = rf"(?: (?: t | : | ,?\s (?:at\s)? ) {_CLOCK} )?"
@@ -68,9 +70,10 @@ _SPELLINGS = [
 _NAMES = "|".join((*MONTHS, *WEEKDAYS))
 may_be_time = re.compile(  # Words before the first digit can only be a weekday and a month.
     rf"""(?= [^0-9]{{0,25}}+ [0-9] ) \s*+
-        (?: [0-9]{{4}} (?: [-/.] [0-9]{{1,2}}+ [-/.] [0-9] | [0-9]{{4}} [Tt] )
+        (?: [0-9]{{4}} (?: [-/.] [0-9]{{1,2}}+ [-/.] [0-9] | [0-9]{{4}} [Tt] | \s?+ [年년] )
           | [0-9]{{1,2}}+ (?: [-/.] [0-9]{{1,2}}+ [-/.] [0-9][0-9] (?!\.) | : [0-9][0-9] )
-          | (?i: (?: [0-9]{{1,2}}+ (?:st|nd|rd|th|\.)?+ [-/\s]*+ )?+ (?:{_NAMES}) [a-z]*+ [-/.,\s]*+ [0-9a-z] ) )""",
+          | (?i: (?: [0-9]{{1,2}}+ (?:st|nd|rd|th|\.)?+ [-/\s]*+ )?+ (?:{_NAMES}) [a-z]*+ [-/.,\s]*+ [0-9a-z]
+                | {DAY_WORD_YEAR} ) )""",
     re.VERBOSE,
 ).match
 """A quick look at the start of a text, which spares nearly all others the search for a spelling."""
@@ -121,8 +124,8 @@ class Spelling:
 
     @property
     def has_unknown_zone(self) -> bool:
-        """Such a time is read as if it named no zone."""
-        return self._fields.get("zone", "z") not in _ZONES
+        """Such a time is read as if it named no zone. The rules of Europe/Berlin differ between machines."""
+        return "place" in self._fields or self._fields.get("zone", "z") not in _ZONES
 
     def moment(self, order: Order | None = None) -> Moment | None:
         """None if it is not in this order or, without one, if it reads two ways. With dots the day is first."""
@@ -140,9 +143,9 @@ def spelling_of(text: str) -> Spelling | None:
 
 @lru_cache(maxsize=1024)  # A text is read several times: for a table's column, a prediction and a lesson.
 def _spelling_of(text: str) -> Spelling | None:
-    text = " ".join(text.split())
+    text = plainly(" ".join(text.lower().split()))
     for pattern in _SPELLINGS if text.isascii() else ():
-        if found := pattern.fullmatch(text.lower()):
+        if found := pattern.fullmatch(text):
             try:
                 return Spelling({name: part for name, part in found.groupdict().items() if part})
             except (ValueError, OverflowError):

@@ -66,6 +66,13 @@ def read(value, rule=None, **options):
         "12/29/26 2:05\N{NARROW NO-BREAK SPACE}p.m.",
         "Tuesday, December 29, 2026 at 2:05pm",
         "2026/12/29 14:05:60",
+        "2026-12-29-14.05.00.000000",
+        "29-DEC-26 03.05.00.000000000 PM +01:00",
+        "29. Dezember 2026, 14:05",
+        "29 déc. 2026 14:05",
+        "29 de diciembre de 2026 14:05",
+        "2026年12月29日 14:05",
+        "2026년 12월 29일 14:05:00",
         INSTANT,
         datetime(2026, 12, 29, 9, 5, tzinfo=timezone(timedelta(hours=-5))),
         np.datetime64("2026-12-29T14:05", "ns"),
@@ -111,6 +118,7 @@ def test_any_instant_reads_as_the_standard_library_has_it_in_utc(moment, quarter
             [
                 *"-/.:, TZ+",
                 *["0", "1", "01", "12", "29", "31", "99", "2026", "0001", "9999", "Dec", "Tue", "pm", "th"],
+                *["Dez", "de", "年", "月", "日"],
             ]
         ),
         max_size=12,
@@ -150,6 +158,8 @@ def test_the_quick_look_misses_nothing_that_is_certainly_a_time(pieces):
         "May",
         "March 2026",
         "12MAR34",
+        "5 out 10",
+        "10.0.1-14.05.00",
         "due 29 Dec 2026",
         "29 Dec 2026 was cold",
         "2026-02-30",
@@ -172,9 +182,31 @@ def test_a_date_that_reads_two_ways_gives_only_what_is_certain_and_says_so_once(
     assert read("01.02.2026", "time-month-first") == read("2026-01-02")
 
 
-def test_an_ambiguous_zone_is_named(caplog):
-    assert read("2026-12-29 14:05 IST") == HOUR | DAY
+@pytest.mark.parametrize("zone", ["IST", "Europe/Berlin", "America/Argentina/Buenos_Aires"])
+def test_an_ambiguous_zone_is_named(caplog, zone):
+    assert read(f"2026-12-29 14:05 {zone}") == HOUR | DAY
     assert "zone" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "months",
+    [
+        "Januar Februar März April Mai Juni Juli August September Oktober November Dezember",
+        "janv. févr. mars avr. mai juin juil. août sept. oct. nov. déc.",
+        "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+        "jan fev mar abr mai jun jul ago set out nov dez",
+        "GEN FEB MAR APR MAG GIU LUG AGO SET OTT NOV DIC",
+        "januari februari maart april mei juni juli augustus september oktober november december",
+    ],
+)
+def test_a_whole_year_is_read_in_another_language(months):
+    for number, month in enumerate(months.split(), 1):
+        assert read(f"7 {month} 2026") == read(f"07-{month}-26") == read(date(2026, number, 7))
+
+
+def test_a_month_in_an_unknown_language_is_named(caplog):
+    assert read("29 grudnia 2026") == {"at": "29 grudnia 2026"}
+    assert "'at' seems to have dates that cannot be read" in caplog.text
 
 
 @pytest.mark.parametrize(
