@@ -10,12 +10,10 @@ import numpy as np
 
 from stream_nb.errors import InputError
 from stream_nb.model.features import Features
-from stream_nb.model.likelihoods.auto_text import AutoText
-from stream_nb.model.likelihoods.categorical import Categorical
 from stream_nb.model.model import Model
 from stream_nb.model.python_values import builtin
 from stream_nb.model.schema import OTHERS, TOKEN_RULES
-from stream_nb.model.values import as_category, is_number, plain
+from stream_nb.model.values import Code, is_number, plain
 
 
 def is_frame(xs: object) -> bool:
@@ -78,7 +76,7 @@ def _rows(model: Model, frame: Any) -> list[Features]:
             if not is_missing(count):
                 rows[position][name] = count
     for name in (name for name, kind in kinds.items() if kind.name == "category"):
-        has_codes = not kinds[name].ordered and _takes_codes(model, str(name))
+        has_codes = not kinds[name].ordered and model.settings.edition > 1
         # Where a cell is missing, the cells have become floats, but the categories have not.
         categories = [_category(each, has_codes) for each in frame[name].cat.categories.tolist()]
         for row, code in zip(rows, frame[name].cat.codes.tolist(), strict=True):
@@ -95,15 +93,7 @@ def _is_sparse_count(model: Model, name: Any, kind: Any) -> bool:
     return is_missing(kind.fill_value) or bool(kind.fill_value == 0)
 
 
-def _takes_codes(model: Model, name: str) -> bool:
-    """Whether numbers that pandas calls categories can be that, or are numbers to this model already."""
-    if model.settings.edition == 1 or model.settings.rule(name):
-        return False
-    known = model.evidence.likelihoods.get(name)
-    return known is None or isinstance(known, AutoText | Categorical)
-
-
-def _category(value: object, has_codes: bool) -> object:
+def _category(value: Any, has_codes: bool) -> object:
     if type(value).__name__ == "Interval":  # from `pandas.cut`
         return str(value)
-    return as_category(value) if has_codes and is_number(value) else value
+    return Code(value) if has_codes and is_number(value) and value % 1 == 0 else value

@@ -144,7 +144,7 @@ def test_weights_that_sum_to_one_count_as_rows():
     assert shares.predict_proba(X) == pytest.approx(NaiveBayesClassifier().fit(X, y).predict_proba(X))
 
 
-@pytest.mark.parametrize(("ordered", "likelihood"), [(True, "gaussian"), (False, "text")])
+@pytest.mark.parametrize(("ordered", "likelihood"), [(True, "gaussian"), (False, "categorical and gaussian")])
 def test_ordered_categories_of_numbers_stay_numbers(ordered, likelihood):
     X = pd.DataFrame({"age": pd.Categorical([21, 25, 58, 63], ordered=ordered)})
     features = NaiveBayesClassifier().fit(X, [0, 0, 1, 1]).model_.describe()["features"]
@@ -202,7 +202,8 @@ def test_a_frame_is_learned_as_naive_bayes_learns_it():
     plain.learn_many(FRAME, FRAUD)
     features = model.model_.describe()["features"]
     assert features.keys() == plain.describe()["features"].keys() > {"at:hour", "note"}
-    assert features["zip"]["likelihood"] == features["known"]["likelihood"] == "categorical"
+    assert features["zip"]["likelihood"] == "categorical and binned"
+    assert features["known"]["likelihood"] == "categorical"
     assert cross_val_score(clone(model), FRAME, FRAUD, cv=2).min() >= 0.75
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(FRAME.drop(columns="zip"))

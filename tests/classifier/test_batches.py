@@ -74,7 +74,7 @@ def test_a_frame_may_have_columns_of_any_kind():
     frame = pd.DataFrame(
         {
             "band": pd.cut([1, 7, np.nan], [0, 5, 10]),
-            "code": pd.Categorical([3, 4, None]),
+            "code": pd.Categorical(["3", "4", None]),
             "price": [Decimal("1.5"), Decimal("NaN"), None],
             "on": pd.to_datetime(["2026-12-29 14:05", None, None]),
             "tags": [["x", "y"], [], None],
@@ -88,6 +88,35 @@ def test_a_frame_may_have_columns_of_any_kind():
     assert many.predict_many(frame.iloc[:0]) == []
     with pytest.raises(InputError, match="two columns are named 'code'"):
         many.predict_many(frame[["code", "code"]])
+
+
+@pytest.mark.parametrize("kind", ["ages", "postcodes"])
+def test_numbers_in_a_category_column_are_learned_by_their_size_or_by_their_name(kind):
+    chance = np.random.default_rng(0)
+    values = np.arange(200) if kind == "ages" else chance.choice(90_000, 200, replace=False)
+    rows = chance.integers(0, 200, 700)
+    labels = np.where(rows < 100, "a", "b").tolist()
+    frame = pd.DataFrame({"x": pd.Categorical(values[rows])})
+    model, size = NaiveBayes(), 100 if kind == "ages" else 500
+    model.learn_many(frame[:size], labels[:size])
+    predicted = model.predict_many(frame[500:])
+    assert np.mean(np.array(predicted) == labels[500:]) > 0.9
+    assert model.predict_many([{"x": int(x)} for x in frame.x[500:]]) == predicted
+
+
+@pytest.mark.parametrize("preset", ["auto", "mail", "textbook"])
+def test_codes_are_saved_and_corrected_like_any_number(preset, tmp_path):
+    frame = pd.DataFrame({"code": pd.Categorical([3, 4, None, 4, 2**62 + 1]), "size": range(5)})
+    model, right = NaiveBayes(preset), NaiveBayes(preset)
+    right.learn_many(frame, "abbba", ids=list("vwxyz"))
+    model.learn_many(frame, "abbaa", ids=list("vwxyz"))
+    model.save(tmp_path / "model")
+    model = NaiveBayes.load(tmp_path / "model")
+    model.learn_one({"code": 4, "size": 3}, "b", id="y")
+    assert model.describe()["features"]["code"]["likelihood"].startswith("categorical")
+    assert model.describe()["classes"] == right.describe()["classes"]
+    model.learn_many(frame, "ababa", ids=list("vwxyz"), user="ann")
+    assert model.predict_many(frame[:2]) == ["a", "b"]
 
 
 def test_codes_that_a_model_has_as_numbers_stay_numbers():
