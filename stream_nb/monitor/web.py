@@ -49,7 +49,9 @@ def create_app(link: Link, desk: Desk, guard: Guard) -> Flask:
     @app.get("/api/state")
     def state() -> Response:
         """Subjects are read from Kafka for whoever wants the rows, which the page does not."""
-        return json_answer(link.board.view(watching="figures" not in request.args))
+        view = link.board.view(watching="figures" not in request.args)
+        view.recent, view.unsure = desk.unforgotten(view.recent), desk.unforgotten(view.unsure)
+        return json_answer(view)
 
     return app
 

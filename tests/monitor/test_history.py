@@ -27,6 +27,7 @@ from stream_nb.records.wire import Location, Outgoing, Partition
 from stream_nb.stage.learn_log import Forget, Relabel, Retire, Undo
 from stream_nb.stage.options import ScoreOptions
 from tests.support.desk import found, give, labels_of, letter, name_of
+from tests.support.kafka import wait_for
 from tests.support.monitor import NOW, TOPICS, lessons, prediction
 
 ROWS = Layout(label="queue", text=("body",), changes=True)
@@ -275,8 +276,10 @@ def test_a_forgotten_user_leaves_no_byte_in_the_files_and_may_come_back(link):
 
 def test_a_user_who_never_gave_a_label_is_forgotten_too(link):
     link.send([letter("hers", "Diagnosis", users=["ann"]), letter("his", "Minutes", users=["bob"])])
+    client = create_app(link, link.desk, Guard("127.0.0.1")).test_client()
+    wait_for(lambda: len(client.get("/api/state").json["recent"]) == 2)
     assert link.access.submit(Forget("ann")).was_unknown
-    assert ids(found(link)) == ["his"]
+    assert ids(found(link)) == ids(client.get("/api/state").json["recent"]) == ["his"]
 
 
 @pytest.mark.parametrize("forgotten_first", [True, False])

@@ -11,6 +11,7 @@ import msgspec
 from stream_nb.classifier.message import Message
 from stream_nb.errors import BrokerError, InputError, StreamNBError
 from stream_nb.kafka.client.errors import acl_refusal
+from stream_nb.model.people.names import name_code
 from stream_nb.monitor.access import Access
 from stream_nb.monitor.board import Board
 from stream_nb.monitor.desk import judging
@@ -23,6 +24,7 @@ from stream_nb.monitor.history.keeper import GONE, REPLACED, belongs_to
 from stream_nb.monitor.history.search import Query, Search
 from stream_nb.monitor.kafka_access import KafkaAccess
 from stream_nb.monitor.messages import heading_of
+from stream_nb.monitor.rows import Row
 from stream_nb.records.outputs import ResultRecord
 from stream_nb.records.wire import Incoming
 
@@ -131,6 +133,11 @@ class Desk:
         # A database row is learned as the stage has it now, which an old change event may not be.
         whole = None if description and description.layout.changes else message
         return self.labelling.give(id, answer.digest, label, seen, whole), message_code(id, answer.digest)
+
+    def unforgotten(self, rows: list[Row]) -> list[Row]:
+        """The board's rows, without the mail of those who have been forgotten since."""
+        forgotten = self._access.state.forgotten if self._access.state else {}
+        return [row for row in rows if not row.user or forgotten.get(name_code(row.user), 0.0) < row.time]
 
     def labels_json(self, labelled: Labelled) -> Json:
         events = [
