@@ -37,6 +37,9 @@ def translated() -> Iterator[None]:
     try:
         yield
     except errors.KafkaError as error:
+        if errors.ClusterAuthorizationFailedError.__name__ in str(error) and "InitProducerId" in str(error):
+            # kafka-python passes this refusal on as text, in an error of no particular kind.
+            raise NotAllowed("this user may write to no topic") from errors.ClusterAuthorizationFailedError()
         kind = next((ours for theirs, ours in _KINDS if isinstance(error, theirs)), ClientError)
         raise kind(str(error)) from error
 
