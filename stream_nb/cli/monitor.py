@@ -71,6 +71,7 @@ def command(
             link = stack.enter_context(KafkaLink(connection, stage_topics(connection, topics), registry))
             (terminal.show if sys.stdout.isatty() else terminal.print_lines)(link.board)
 
+        from stream_nb.kafka.client.encoding import decode_huge_responses_in_place
         from stream_nb.kafka.client.memory import share_memory_between_threads
         from stream_nb.monitor.desk.desk import kafka_desk
         from stream_nb.monitor.history.following import discard_history, history_directory
@@ -78,6 +79,7 @@ def command(
         from stream_nb.monitor.web import WebServer
 
         share_memory_between_threads()
+        decode_huge_responses_in_place()
         gc.freeze()  # The history makes many small objects, and each full collection would visit all the modules.
         token = read_secret(token_file, "STREAM_NB_TOKEN")
         server = stack.enter_context(WebServer(host, port, token, allow_host))

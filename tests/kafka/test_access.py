@@ -1,6 +1,7 @@
 """TLS, SASL and ACLs, against a real broker."""
 
 import itertools
+import json
 import re
 import socket
 import ssl
@@ -29,6 +30,7 @@ from stream_nb.kafka.description import Description, publish_description, read_d
 from stream_nb.kafka.provisioning import TopicPlan, provision
 from stream_nb.kafka.topics import Topics, ensure_topics, require_topics
 from tests.support.kafka import plain_admin, produce, read_json, read_topic, wait_for, worker
+from tests.support.monitor import fetch, web_monitor
 from tests.support.secured import PASSWORD, SCRAM_PASSWORD, secured_broker
 from tests.support.serve import serving
 from tests.support.shared import run_cli
@@ -265,6 +267,25 @@ def test_the_documented_acls_are_enough_for_serve(secured, name, tmp_path, monke
         assert server.tell(b"Subject: one\n\nwords", "spam").status == 0
         wait_for(lambda: "X-Stream-NB-Label" in server.verdict(b"Subject: two\n\nwords"))
         assert read_json(secured.open, f"{name}.predictions", 1)[0]["label"] == "spam"
+
+
+def test_a_monitor_over_tls_does_what_its_acls_allow_and_names_the_rest(secured, name, tmp_path):
+    options = ["--kafka-ca", secured.ca, "--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "stage"]
+    allow(secured, [("TOPIC", f"{name}.", "READ DESCRIBE_CONFIGS")])
+    with worker(secured.open, name, tmp_path / "state"):
+        produce(secured.open, f"{name}.in", [MAIL.encode() + b"a long mail\n" * 400_000])
+        read_json(secured.open, f"{name}.predictions", 1)
+    with web_monitor(
+        secured.login, name, *options, env={"STREAM_NB_KAFKA_PASSWORD": SCRAM_PASSWORD}
+    ) as monitor:
+        [row] = wait_for(lambda: json.loads(fetch(monitor.url + "api/history")[1])["rows"])
+        assert row["subject"] == "hello"
+        assert "zebra" in fetch(f"{monitor.url}api/message?key={row['key']}")[1]
+        label = json.dumps({"id": row["id"], "digest": row["digest"], "label": "spam"}).encode()
+        headers = {"Content_Type": "application/json", "Origin": monitor.url.rstrip("/")}
+        status, refusal, _ = fetch(monitor.url + "api/label", label, **headers)
+        assert status == 503
+        assert "ACLs do not allow it (this user may write to no topic)" in refusal
 
 
 @pytest.mark.parametrize("withheld", ["GROUP", "TRANSACTIONAL_ID"])

@@ -1,5 +1,6 @@
 import random
 import tracemalloc
+from contextlib import closing
 
 from kafka.protocol.schemas.fields.codecs.encode_buffer import EncodeBuffer
 
@@ -7,7 +8,9 @@ from stream_nb.classifier.message import Message
 from stream_nb.kafka.client.encoding import encode_huge_requests_in_place
 from stream_nb.kafka.client.memory import HUGE_BYTES
 from stream_nb.kafka.publisher import Publisher
-from tests.support.kafka import read_topic
+from stream_nb.kafka.rereading import Rereader
+from stream_nb.records.wire import Location
+from tests.support.kafka import produce, read_topic
 
 
 def test_huge_records_arrive_whole_and_take_few_copies(bootstrap, connection, topics, monkeypatch):
@@ -25,3 +28,18 @@ def test_huge_records_arrive_whole_and_take_few_copies(bootstrap, connection, to
             tracemalloc.stop()
     assert peak < 3.5 * len(mails[1])
     assert [record.value for record in read_topic(bootstrap, topics.input, len(mails))] == mails
+
+
+def test_huge_records_are_read_whole_and_take_few_copies(bootstrap, connection, topics, reading_in_place):
+    mails = [random.Random(size).randbytes(size) for size in (10, 6 * HUGE_BYTES, 20, HUGE_BYTES)]
+    sent = produce(bootstrap, topics.input, mails, partition=0)
+    places = [Location(topics.input, 0, each.offset) for each in sent]
+    with closing(Rereader(connection)) as rereader:
+        tracemalloc.start()
+        try:
+            assert len(list(rereader.read(places[1:2]))) == 1
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+        assert [record.value for record in rereader.read(places)] == mails
+    assert peak < 2.5 * len(mails[1])

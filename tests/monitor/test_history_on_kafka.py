@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from stream_nb import NaiveBayes
 from stream_nb.kafka import history
 from stream_nb.kafka.client.admin import administer
 from stream_nb.kafka.client.connection import Connection
@@ -187,6 +188,16 @@ def test_a_history_that_lacked_the_registry_says_so_and_is_built_anew_with_one(s
     assert counts == [0, 12]
     assert "--schema-registry" in notes[0][0]
     assert notes[1] == []
+
+
+def test_the_classes_of_an_imported_model_are_offered(bootstrap, name, tmp_path):
+    queues = [f"queue-{n:02}" for n in range(20)]
+    model, stage = NaiveBayes("mail"), Stage(bootstrap, name)
+    model.learn_many([{"text": f"about {queue}"} for queue in queues], queues)
+    model.save(tmp_path / "queues.nb")
+    run_cli("model", "import", tmp_path / "queues.nb", *stage.options)
+    with stage.monitor(tmp_path / "index") as monitor:
+        assert wait_for(lambda: monitor.desk.queue()["classes"]) == queues
 
 
 def test_a_place_that_cannot_be_written_gives_way_to_a_temporary_one(tmp_path, caplog):
