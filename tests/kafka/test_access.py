@@ -48,11 +48,11 @@ def login(broker, mechanism="SCRAM-SHA-256", user="root", password=SCRAM_PASSWOR
     return Security(ca=broker.ca, sasl=mechanism, user=user, password=password)
 
 
-def allow(broker, grants):
-    """Gives the user `stage` each (resource type, prefix, operations)."""
+def allow(broker, grants, user="stage"):
+    """Gives a user each (resource type, prefix, operations)."""
     acls = [
         ACL(
-            "User:stage",
+            f"User:{user}",
             "*",
             ACLOperation[operation],
             ACLPermissionType.ALLOW,
@@ -270,8 +270,8 @@ def test_the_documented_acls_are_enough_for_serve(secured, name, tmp_path, monke
 
 
 def test_a_monitor_over_tls_does_what_its_acls_allow_and_names_the_rest(secured, name, tmp_path):
-    options = ["--kafka-ca", secured.ca, "--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "stage"]
-    allow(secured, [("TOPIC", f"{name}.", "READ DESCRIBE_CONFIGS")])
+    options = ["--kafka-ca", secured.ca, "--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "reader"]
+    allow(secured, [("TOPIC", f"{name}.", "READ DESCRIBE_CONFIGS")], "reader")
     with worker(secured.open, name, tmp_path / "state"):
         produce(secured.open, f"{name}.in", [MAIL.encode() + b"a long mail\n" * 400_000])
         read_json(secured.open, f"{name}.predictions", 1)

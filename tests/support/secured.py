@@ -23,7 +23,7 @@ PROTOCOLS = {
 
 @contextmanager
 def secured_broker(directory):
-    """Anonymous clients, `root` and the client certificate may do anything; `stage` only what ACLs allow."""
+    """Anonymous clients, `root` and the client certificate may do anything; `stage` and `reader` what ACLs allow."""
     files = write_certificates(directory)
     ports = {name: free_port() for name in (*PROTOCOLS, "controller", "astray")}
     protocols = {**PROTOCOLS, "controller": "PLAINTEXT", "astray": "PLAINTEXT"}
@@ -50,7 +50,8 @@ def secured_broker(directory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS;User:root",
     }
-    users = [("SCRAM-SHA-256", "root"), ("SCRAM-SHA-512", "root"), ("SCRAM-SHA-256", "stage")]
+    users = [("SCRAM-SHA-256", "root"), ("SCRAM-SHA-512", "root")]
+    users += [("SCRAM-SHA-256", "stage"), ("SCRAM-SHA-256", "reader")]
     scram = [f"--add-scram={kind}=[name={user},password={SCRAM_PASSWORD}]" for kind, user in users]
     with own_broker(directory / "broker", port=ports["open"], properties=properties, format_options=scram):
         yield SimpleNamespace(**vars(files), **{name: f"{HOST}:{port}" for name, port in ports.items()})
