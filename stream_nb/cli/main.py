@@ -1,5 +1,7 @@
 """The `stream-nb` command. It loads one subcommand and turns its failure into one message."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -87,6 +89,8 @@ def cli() -> None:
 def main() -> None:
     # Nothing here multiplies large matrices, and an idle BLAS thread spins on a core of its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Python's last collection would visit every module, which takes a sixth of a short command's time.
+    atexit.register(gc.freeze)
     try:
         cli(prog_name="stream-nb")
     except SystemExit as stop:
