@@ -8,9 +8,10 @@ INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint c
 demo: .venv/installed
 	@exec $(BIN)/stream-nb demo $(SOURCE)
 
-# Three processes keep two cores busy, since many tests wait for a server. Taken in the files' own order,
-# the long fault run starts early.
-test: system-packages lint bytecode
+# The two installs run side by side. Three processes keep two cores busy, since many tests wait for a
+# server. Taken in the files' own order, the long fault run starts early.
+test:
+	@$(MAKE) --no-print-directory --jobs 2 system-packages lint bytecode
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # Lint, and every test that needs no server, browser, Java or download.

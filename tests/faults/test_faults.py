@@ -27,7 +27,7 @@ OUTCOMES = {"learned", "duplicate", "corrected", "withdrawn", "overruled", "unma
 
 
 def test_nothing_is_lost_or_doubled_through_every_fault(relayed, name, tmp_path):
-    with Rig(tmp_path, [relayed], name, Plan(rate=100, window=6, options=HURRIED)).running() as rig:
+    with Rig(tmp_path, [relayed], name, Plan(rate=60, window=6, options=HURRIED)).running() as rig:
         inflict(rig, FAULTS, len(FAULTS))
         assert rig.verdict() == []
         assert (

@@ -12,6 +12,7 @@ from stream_nb.demo.generated import generated_mail
 from stream_nb.kafka.publisher import Publisher
 
 OTHER = {"ham": "spam", "spam": "ham"}
+BURST = 20  # messages that are sent together, since a commit costs far more than a message
 LATEST = 300  # a label comes up to this many messages after its own
 # In a hundred messages:
 KINDS = {
@@ -103,6 +104,6 @@ class Traffic:
         self._publisher.close()
 
     def _flow(self):
-        while not self._closing.wait(0.1):
+        while not self._closing.wait(BURST / self.rate):
             with self._sending:
-                self._send(round(self.rate / 10))
+                self._send(BURST)
