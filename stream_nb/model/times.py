@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 from functools import lru_cache
 from typing import Literal
 
-from stream_nb.model.time_dialects import DAY_WORD_YEAR, plainly
+from stream_nb.model.time_dialects import DAY_WORD_YEAR, without_dialect
 
 Moment = datetime | date | time
 """Always without a zone: a time that came with an offset is in UTC, and any other is as it was written."""
@@ -46,9 +46,11 @@ _WEEKDAY = r"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?
 _MONTH = r"""(?P<name> jan(?:uary)? | feb(?:ruary)? | mar(?:ch)? | apr(?:il)? | may | june? | july? | aug(?:ust)?
     | sep(?:t|tember)? | oct(?:ober)? | nov(?:ember)? | dec(?:ember)? ) \.?"""
 _DAY = r"(?P<day>\d\d?) (?:st|nd|rd|th|\.)?"
-_ZONE = r"""(?: \s? (?:utc|gmt)? (?P<sign>[-+]) (?P<hours>[01]?\d) (?: :? (?P<minutes>[0-5]\d) (?::\d\d)? )?
-                (?: \s[a-z]{3,4} | \s\([^()]+\) | \[[^\[\]]+\] )?
-              | \s? (?P<zone> z | ut | [a-z]{2,3}t | utc | msk ) | \s (?P<place> [a-z]+ (?: /[-a-z_]+ )+ ) )?"""
+_PLACE = r"""(?P<place> (?: africa | america | antarctica | arctic | asia | atlantic | australia | europe | indian
+    | pacific | etc | us | canada ) (?: /[-+\w]+ )+ )"""
+_ZONE = rf"""(?: \s? (?:utc|gmt)? (?P<sign>[-+]) (?P<hours>[01]?\d) (?: :? (?P<minutes>[0-5]\d) (?::\d\d)? )?
+                (?: \s[a-z]{{3,4}} | \s\([^()]+\) | \[[^\[\]]+\] )?
+              | \s? (?P<zone> z | ut | [a-z]{{2,3}}t | utc | msk ) | [\s\[] {_PLACE} \]? )?"""
 _CLOCK = rf"""(?P<hour>\d\d?) : (?P<minute>\d\d) (?: : (?P<second>\d\d) (?:[.,]\d+)? )?
     (?: \s? (?P<half>[ap]) \.?m\.? )? {_ZONE}"""
 _THEN_CLOCK = rf"(?: (?: t | : | ,?\s (?:at\s)? ) {_CLOCK} )?"
@@ -124,7 +126,7 @@ class Spelling:
 
     @property
     def has_unknown_zone(self) -> bool:
-        """Such a time is read as if it named no zone. The rules of Europe/Berlin differ between machines."""
+        """Such a time is read as if it named no zone. A place is not looked up, since machines differ in its rules."""
         return "place" in self._fields or self._fields.get("zone", "z") not in _ZONES
 
     def moment(self, order: Order | None = None) -> Moment | None:
@@ -143,7 +145,7 @@ def spelling_of(text: str) -> Spelling | None:
 
 @lru_cache(maxsize=1024)  # A text is read several times: for a table's column, a prediction and a lesson.
 def _spelling_of(text: str) -> Spelling | None:
-    text = plainly(" ".join(text.lower().split()))
+    text = without_dialect(" ".join(text.lower().split()))
     for pattern in _SPELLINGS if text.isascii() else ():
         if found := pattern.fullmatch(text):
             try:

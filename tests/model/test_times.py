@@ -71,7 +71,10 @@ def read(value, rule=None, **options):
         "29. Dezember 2026, 14:05",
         "29 déc. 2026 14:05",
         "29 de diciembre de 2026 14:05",
+        "29.Dezember 2026 um 14:05",
+        "29 décembre 2026 à 14:05",
         "2026年12月29日 14:05",
+        "2026年12月29日14時05分",
         "2026년 12월 29일 14:05:00",
         INSTANT,
         datetime(2026, 12, 29, 9, 5, tzinfo=timezone(timedelta(hours=-5))),
@@ -159,6 +162,8 @@ def test_the_quick_look_misses_nothing_that_is_certainly_a_time(pieces):
         "March 2026",
         "12MAR34",
         "5 out 10",
+        "10:00 AM Mon/Wed/Fri",
+        "2026-12-29 14:05 read/write",
         "10.0.1-14.05.00",
         "due 29 Dec 2026",
         "29 Dec 2026 was cold",
@@ -182,9 +187,9 @@ def test_a_date_that_reads_two_ways_gives_only_what_is_certain_and_says_so_once(
     assert read("01.02.2026", "time-month-first") == read("2026-01-02")
 
 
-@pytest.mark.parametrize("zone", ["IST", "Europe/Berlin", "America/Argentina/Buenos_Aires"])
+@pytest.mark.parametrize("zone", [" IST", "[Europe/Berlin]", " America/Argentina/Buenos_Aires", " Etc/GMT+1"])
 def test_an_ambiguous_zone_is_named(caplog, zone):
-    assert read(f"2026-12-29 14:05 {zone}") == HOUR | DAY
+    assert read(f"2026-12-29 14:05{zone}") == HOUR | DAY
     assert "zone" in caplog.text
 
 
