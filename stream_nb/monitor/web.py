@@ -49,8 +49,11 @@ def create_app(link: Link, desk: Desk, guard: Guard) -> Flask:
     @app.get("/api/state")
     def state() -> Response:
         """Subjects are read from Kafka for whoever wants the rows, which the page does not."""
-        view = link.board.view(watching="figures" not in request.args)
-        view.recent, view.unsure = desk.unforgotten(view.recent), desk.unforgotten(view.unsure)
+        wants_rows = "figures" not in request.args
+        view = link.board.view(watching=wants_rows)
+        view.recent, view.unsure = (
+            desk.unforgotten(rows) if wants_rows else [] for rows in (view.recent, view.unsure)
+        )
         return json_answer(view)
 
     return app

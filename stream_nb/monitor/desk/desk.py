@@ -136,6 +136,11 @@ class Desk:
 
     def unforgotten(self, rows: list[Row]) -> list[Row]:
         """The board's rows, without the mail of those who have been forgotten since."""
+        try:
+            if any(row.user for row in rows):
+                self._access.catch_up()
+        except BrokerError:  # Only the learn log tells who is forgotten.
+            return [row for row in rows if not row.user]
         forgotten = self._access.state.forgotten if self._access.state else {}
         return [row for row in rows if not row.user or forgotten.get(name_code(row.user), 0.0) < row.time]
 
