@@ -13,7 +13,8 @@ from stream_nb.model.features import Features
 from stream_nb.model.model import Model
 from stream_nb.model.python_values import builtin
 from stream_nb.model.schema import OTHERS, TOKEN_RULES
-from stream_nb.model.values import Code, is_number, plain
+from stream_nb.model.time_features import warn_once
+from stream_nb.model.values import is_number, plain
 
 
 def is_frame(xs: object) -> bool:
@@ -76,9 +77,10 @@ def _rows(model: Model, frame: Any) -> list[Features]:
             if not is_missing(count):
                 rows[position][name] = count
     for name in (name for name, kind in kinds.items() if kind.name == "category"):
-        has_codes = not kinds[name].ordered and model.settings.edition > 1
         # Where a cell is missing, the cells have become floats, but the categories have not.
-        categories = [_category(each, has_codes) for each in frame[name].cat.categories.tolist()]
+        categories = list(map(_category, frame[name].cat.categories.tolist()))
+        if not kinds[name].ordered:
+            _warn_of_codes(model, str(name), categories)
         for row, code in zip(rows, frame[name].cat.codes.tolist(), strict=True):
             if name in row:
                 row[name] = categories[code]
@@ -93,7 +95,16 @@ def _is_sparse_count(model: Model, name: Any, kind: Any) -> bool:
     return is_missing(kind.fill_value) or bool(kind.fill_value == 0)
 
 
-def _category(value: Any, has_codes: bool) -> object:
-    if type(value).__name__ == "Interval":  # from `pandas.cut`
-        return str(value)
-    return Code(value) if has_codes and is_number(value) and value % 1 == 0 else value
+def _warn_of_codes(model: Model, name: str, categories: list[object]) -> None:
+    """Such a column may hold ages as well as postcodes, and models that have it as numbers must still merge."""
+    is_new = name not in model.evidence.likelihoods and not model.settings.rule(name)
+    if is_new and sum(map(is_number, categories)) > 2:
+        warn_once(
+            name,
+            "is a category column of numbers, which are read by their size; "
+            'if they are codes, say "categorical" for it in the schema, or make them strings',
+        )
+
+
+def _category(value: object) -> object:
+    return str(value) if type(value).__name__ == "Interval" else value  # from `pandas.cut`

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import InputError
-from stream_nb.model.values import Code
 
 TIMES = (date, time, np.datetime64)
 
@@ -46,7 +45,7 @@ def builtin_throughout(value: Any) -> Any:
         return {name: builtin_throughout(item) for name, item in value.items()}
     if isinstance(value, list) and not _AS_IN_JSON.issuperset(map(type, value)):
         return list(map(builtin_throughout, value))
-    return int(value) if isinstance(value, Code) else value
+    return value
 
 
 def _scalar(value: Any) -> object:

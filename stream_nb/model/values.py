@@ -28,10 +28,6 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+|[$£€¥%!?]")
 """Chinese and Japanese have no spaces, so each of their characters is a word."""
 
 
-class Code(int):
-    """A whole number that a program calls a category. That matters only to the choice of a likelihood."""
-
-
 def plain(value: object) -> object:
     """A numpy scalar or array as Python's own kind of value, and anything else as it is."""
     return value.tolist() if isinstance(value, _FROM_NUMPY) else value

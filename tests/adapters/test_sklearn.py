@@ -144,13 +144,6 @@ def test_weights_that_sum_to_one_count_as_rows():
     assert shares.predict_proba(X) == pytest.approx(NaiveBayesClassifier().fit(X, y).predict_proba(X))
 
 
-@pytest.mark.parametrize(("ordered", "likelihood"), [(True, "gaussian"), (False, "categorical and gaussian")])
-def test_ordered_categories_of_numbers_stay_numbers(ordered, likelihood):
-    X = pd.DataFrame({"age": pd.Categorical([21, 25, 58, 63], ordered=ordered)})
-    features = NaiveBayesClassifier().fit(X, [0, 0, 1, 1]).model_.describe()["features"]
-    assert features["age"]["likelihood"] == likelihood
-
-
 def test_a_measurement_beside_word_counts_stays_one():
     X, y = counts(200)
     X = sparse.csr_array(np.column_stack([y - 0.5, np.where(np.arange(len(y)) == 4, 9000, 0), X]))
@@ -179,7 +172,7 @@ def test_too_many_columns_that_are_no_counts_are_refused_with_the_cause():
 FRAME = pd.DataFrame(
     {
         "note": ["urgent gift cards", "leave at the door", None, "send gift cards"] * 10,
-        "zip": pd.Categorical([10115, 80331, None, 10115] * 10),
+        "zip": pd.Categorical(["10115", "80331", None, "10115"] * 10),
         "at": pd.to_datetime(
             ["2026-12-26 03:00", "2026-12-29 14:00", None, "2027-01-02 03:30"] * 10, utc=True
         ),
@@ -202,8 +195,7 @@ def test_a_frame_is_learned_as_naive_bayes_learns_it():
     plain.learn_many(FRAME, FRAUD)
     features = model.model_.describe()["features"]
     assert features.keys() == plain.describe()["features"].keys() > {"at:hour", "note"}
-    assert features["zip"]["likelihood"] == "categorical and binned"
-    assert features["known"]["likelihood"] == "categorical"
+    assert features["zip"]["likelihood"] == features["known"]["likelihood"] == "categorical"
     assert cross_val_score(clone(model), FRAME, FRAUD, cv=2).min() >= 0.75
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(FRAME.drop(columns="zip"))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from stream_nb import InputError, NaiveBayes
+from stream_nb.model.time_features import warn_once
 
 XS = [
     {"size": 1.0, "town": "Oslo"},
@@ -74,7 +75,7 @@ def test_a_frame_may_have_columns_of_any_kind():
     frame = pd.DataFrame(
         {
             "band": pd.cut([1, 7, np.nan], [0, 5, 10]),
-            "code": pd.Categorical(["3", "4", None]),
+            "code": pd.Categorical([3, 4, None]),
             "price": [Decimal("1.5"), Decimal("NaN"), None],
             "on": pd.to_datetime(["2026-12-29 14:05", None, None]),
             "tags": [["x", "y"], [], None],
@@ -82,44 +83,24 @@ def test_a_frame_may_have_columns_of_any_kind():
     )
     many, one = NaiveBayes(), NaiveBayes()
     many.learn_many(frame, "abb")
-    first = {"band": "(0, 5]", "code": "3", "price": 1.5, "on": "2026-12-29T14:05", "tags": ["x", "y"]}
-    one.learn_many([first, {"band": "(5, 10]", "code": "4", "tags": []}, {}], "abb")
+    first = {"band": "(0, 5]", "code": 3, "price": 1.5, "on": "2026-12-29T14:05", "tags": ["x", "y"]}
+    one.learn_many([first, {"band": "(5, 10]", "code": 4, "tags": []}, {}], "abb")
     assert many.checksum() == one.checksum()
     assert many.predict_many(frame.iloc[:0]) == []
     with pytest.raises(InputError, match="two columns are named 'code'"):
         many.predict_many(frame[["code", "code"]])
 
 
-@pytest.mark.parametrize("kind", ["ages", "postcodes"])
-def test_numbers_in_a_category_column_are_learned_by_their_size_or_by_their_name(kind):
-    chance = np.random.default_rng(0)
-    values = np.arange(200) if kind == "ages" else chance.choice(90_000, 200, replace=False)
-    rows = chance.integers(0, 200, 700)
-    labels = np.where(rows < 100, "a", "b").tolist()
-    frame = pd.DataFrame({"x": pd.Categorical(values[rows])})
-    model, size = NaiveBayes(), 100 if kind == "ages" else 500
-    model.learn_many(frame[:size], labels[:size])
-    predicted = model.predict_many(frame[500:])
-    assert np.mean(np.array(predicted) == labels[500:]) > 0.9
-    assert model.predict_many([{"x": int(x)} for x in frame.x[500:]]) == predicted
-
-
-@pytest.mark.parametrize("preset", ["auto", "mail", "textbook"])
-def test_codes_are_saved_and_corrected_like_any_number(preset, tmp_path):
-    frame = pd.DataFrame({"code": pd.Categorical([3, 4, None, 4, 2**62 + 1]), "size": range(5)})
-    model, right = NaiveBayes(preset), NaiveBayes(preset)
-    right.learn_many(frame, "abbba", ids=list("vwxyz"))
-    model.learn_many(frame, "abbaa", ids=list("vwxyz"))
-    model.save(tmp_path / "model")
-    model = NaiveBayes.load(tmp_path / "model")
-    model.learn_one({"code": 4, "size": 3}, "b", id="y")
-    assert model.describe()["features"]["code"]["likelihood"].startswith("categorical")
-    assert model.describe()["classes"] == right.describe()["classes"]
-    model.learn_many(frame, "ababa", ids=list("vwxyz"), user="ann")
-    assert model.predict_many(frame[:2]) == ["a", "b"]
-
-
-def test_codes_that_a_model_has_as_numbers_stay_numbers():
-    model = NaiveBayes()
-    model.learn_many([{"code": 3}, {"code": 4}], "ab")
-    assert model.predict_many(pd.DataFrame({"code": pd.Categorical([4, 3])})) == ["b", "a"]
+@pytest.mark.parametrize(
+    ("ordered", "schema", "is_named"),
+    [(False, None, True), (True, None, False), (False, {"n": "categorical"}, False)],
+)
+def test_numbers_in_a_category_column_are_numbers_and_possible_codes_are_named(
+    ordered, schema, is_named, caplog
+):
+    warn_once.cache_clear()
+    framed, listed, values = NaiveBayes(schema=schema), NaiveBayes(schema=schema), [21, 25, 58, 63]
+    framed.learn_many(pd.DataFrame({"n": pd.Categorical(values, ordered=ordered)}), "aabb")
+    listed.learn_many([{"n": n} for n in values], "aabb")
+    assert framed.checksum() == listed.checksum()
+    assert ('say "categorical"' in caplog.text) == is_named

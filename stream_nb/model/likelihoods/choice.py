@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from stream_nb.model.likelihoods.auto_code import AutoCode
 from stream_nb.model.likelihoods.auto_number import AutoNumber
 from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.base import Likelihood
@@ -15,12 +14,11 @@ from stream_nb.model.likelihoods.lognormal import LogNormal
 from stream_nb.model.likelihoods.multinomial import Multinomial
 from stream_nb.model.likelihoods.poisson import Poisson
 from stream_nb.model.settings import Settings
-from stream_nb.model.values import Code, is_number
+from stream_nb.model.values import is_number
 
 AnyLikelihood = Likelihood[Any, Any]
 
 _ALL: list[type[AnyLikelihood]] = [
-    AutoCode,
     AutoNumber,
     AutoText,
     Bernoulli,
@@ -40,8 +38,6 @@ def choose(settings: Settings, name: str, value: object) -> type[AnyLikelihood]:
     if rule := settings.rule(name):
         return KINDS[rule] if isinstance(rule, str) else Binned
     adaptive = settings.traits.adaptive_likelihoods
-    if isinstance(value, Code):
-        return AutoCode if adaptive else Categorical
     if is_number(value):
         return AutoNumber if adaptive else Gaussian
     if adaptive:
