@@ -51,9 +51,10 @@ def create_app(link: Link, desk: Desk, guard: Guard) -> Flask:
         """Subjects are read from Kafka for whoever wants the rows, which the page does not."""
         wants_rows = "figures" not in request.args
         view = link.board.view(watching=wants_rows)
-        view.recent, view.unsure = (
-            desk.unforgotten(rows) if wants_rows else [] for rows in (view.recent, view.unsure)
-        )
+        if wants_rows:
+            desk.drop_forgotten(view)
+        else:
+            view.recent, view.unsure = [], []
         return json_answer(view)
 
     return app

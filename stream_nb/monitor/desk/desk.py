@@ -13,7 +13,7 @@ from stream_nb.errors import BrokerError, InputError, StreamNBError
 from stream_nb.kafka.client.errors import acl_refusal
 from stream_nb.model.people.names import name_code
 from stream_nb.monitor.access import Access
-from stream_nb.monitor.board import Board
+from stream_nb.monitor.board import Board, View
 from stream_nb.monitor.desk import judging
 from stream_nb.monitor.desk.labelling import Labelled, Labelling
 from stream_nb.monitor.desk.shelves import KafkaShelf, Shelf
@@ -134,15 +134,21 @@ class Desk:
         whole = None if description and description.layout.changes else message
         return self.labelling.give(id, answer.digest, label, seen, whole), message_code(id, answer.digest)
 
-    def unforgotten(self, rows: list[Row]) -> list[Row]:
-        """The board's rows, without the mail of those who have been forgotten since."""
+    def drop_forgotten(self, view: View) -> None:
+        """Take the mail of those who have been forgotten since out of the board's rows."""
+        log_is_read = True
         try:
-            if any(row.user for row in rows):
+            if any(row.user for row in view.recent + view.unsure):
                 self._access.catch_up()
         except BrokerError:  # Only the learn log tells who is forgotten.
-            return [row for row in rows if not row.user]
+            log_is_read = False
         forgotten = self._access.state.forgotten if self._access.state else {}
-        return [row for row in rows if not row.user or forgotten.get(name_code(row.user), 0.0) < row.time]
+
+        def stays(row: Row) -> bool:
+            return not row.user or (log_is_read and forgotten.get(name_code(row.user), 0.0) < row.time)
+
+        view.recent = list(filter(stays, view.recent))
+        view.unsure = list(filter(stays, view.unsure))
 
     def labels_json(self, labelled: Labelled) -> Json:
         events = [
