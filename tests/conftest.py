@@ -65,20 +65,6 @@ def topics(connection, name):
     return topics
 
 
-@pytest.fixture
-def reading_in_place(monkeypatch):
-    """The clients of this process read as the monitor's do, until the end of the test."""
-    from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
-    from kafka.protocol.frame import KafkaBytes
-
-    from stream_nb.kafka.client.encoding import decode_huge_responses_in_place
-
-    monkeypatch.setattr(KafkaBytes, "read", KafkaBytes.read)
-    for transport in (KafkaTCPTransport, KafkaSSLTransport):
-        monkeypatch.setattr(transport, "_sock_recv", transport._sock_recv)
-    decode_huge_responses_in_place()
-
-
 @pytest.fixture(scope="session")
 def _relayed_broker(tmp_path_factory):
     with relayed_cluster(tmp_path_factory.mktemp("relayed")) as [broker]:
