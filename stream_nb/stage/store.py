@@ -19,6 +19,7 @@ from stream_nb.stage.events import StoredMessage, Waiting, id_hash
 from stream_nb.stage.packing import encode_entry
 
 _MESSAGES_EXPIRED_AT_ONCE = 5000  # bounds the write-ahead log after a long stop
+_LARGEST_CHECKED_BYTES = 64 << 20  # scoring waits for the check, up to a second at this size
 _COPIES_SEARCHED = 1000  # for a user's own copy, so that an id that never changes cannot slow every label
 
 _FORMAT_1 = """
@@ -46,9 +47,11 @@ Row = TypeVar("Row", StoredMessage, Waiting)
 class Store:
     """Raises `sqlite3.OperationalError` if the disk fails, and another `DatabaseError` if the file is damaged."""
 
-    def __init__(self, path: Path, stage: str, topic_id: str | None = None) -> None:
+    def __init__(self, path: Path, stage: str, topic_id: str | None = None, *, check: bool = True) -> None:
         self._db = sqlite3.connect(path)
         try:
+            if check:
+                self._check()
             self._migrate(path)
             self._claim(stage, topic_id)
             self.offset: int = self._one("SELECT next_offset FROM progress")
@@ -58,6 +61,17 @@ class Store:
         except BaseException:
             self._db.close()
             raise
+
+    def _check(self) -> None:
+        """A lookup in a damaged index finds nothing and raises nothing, so the whole file is checked first."""
+        try:
+            size = self._one("PRAGMA page_count") * self._one("PRAGMA page_size")
+        except UnicodeDecodeError:  # SQLite's complaint quotes the damaged bytes.
+            raise sqlite3.DatabaseError("the list of its tables is damaged") from None
+        if size <= _LARGEST_CHECKED_BYTES:
+            (finding,) = self._db.execute("PRAGMA integrity_check(1)").fetchone()
+            if finding != "ok":
+                raise sqlite3.DatabaseError(f"it fails SQLite's check: {finding!r}")
 
     def _migrate(self, path: Path) -> None:
         found = self._one("PRAGMA user_version")
@@ -88,7 +102,7 @@ class Store:
                     self._db.execute("UPDATE progress SET next_offset = 0, base = ?", (base,))
 
     def _one(self, query: str) -> int:
-        return int(self._db.execute(query).fetchone()[0])
+        return _number(self._db.execute(query).fetchone()[0])
 
     def _last(self, column: str, table: str) -> int:
         return self._one(f"SELECT coalesce((SELECT {column} FROM {table} ORDER BY position DESC LIMIT 1), 0)")
@@ -126,7 +140,7 @@ class Store:
         column, key = ("id", id_hash(id)) if digest is None else ("digest", _digest_hash(id, digest))
         query = f"SELECT time, body FROM messages WHERE {column} = ? ORDER BY position DESC"
         for time, body in self._db.execute(query, (key,)):
-            if time < since:
+            if _number(time) < since:
                 break
             message = _unseal(body, StoredMessage)
             if bare_id(message.id) == bare_id(id) and digest in (None, message.digest):
@@ -138,7 +152,7 @@ class Store:
         oldest = self._db.execute(
             "SELECT time FROM messages ORDER BY position LIMIT ?", (_MESSAGES_EXPIRED_AT_ONCE,)
         )
-        while (row := oldest.fetchone()) is not None and row[0] < before:
+        while (row := oldest.fetchone()) is not None and _number(row[0]) < before:
             due += 1
         oldest.close()
         if due:
@@ -166,7 +180,9 @@ class Store:
     def _waiting(self, clause: str, *values: int) -> list[Waiting]:
         """The time is the row's, which `rewind` may have changed."""
         rows = self._db.execute(f"SELECT position, time, body FROM waiting {clause}", values)
-        return [Waiting(position, time, _unseal(body, Waiting).feedback) for position, time, body in rows]
+        return [
+            Waiting(position, _number(time), _unseal(body, Waiting).feedback) for position, time, body in rows
+        ]
 
     def is_empty(self) -> bool:
         query = "SELECT EXISTS (SELECT 1 FROM messages) OR EXISTS (SELECT 1 FROM waiting)"
@@ -189,6 +205,13 @@ def delete_store(path: Path) -> None:
 
 def _digest_hash(id: str, digest: str) -> int:
     return id_hash(f"{bare_id(id)} {digest}")
+
+
+def _number(value: object) -> int:
+    """Each row says of what types its values are, so damage can turn a number into bytes."""
+    if not isinstance(value, int):
+        raise sqlite3.DatabaseError("a row holds something else in place of a number")
+    return value
 
 
 def _seal(row: StoredMessage | Waiting) -> bytes:

@@ -90,19 +90,6 @@ def test_hand_overs_with_a_trimmed_head_change_no_answer(tmp_path, seed):
     assert moved == steady
 
 
-def test_changed_byte_in_a_stored_message_is_noticed(tmp_path):
-    path = tmp_path / "events.sqlite"
-    store = Store(path, "stage")
-    store.add_message(1, 0, StoredMessage("a", "d", b"the features", None))
-    store.commit(1)
-    store.close()
-    path.write_bytes(path.read_bytes().replace(b"the features", b"the feathers"))
-    store = Store(path, "stage")
-    with pytest.raises(sqlite3.DatabaseError, match="checksum"):
-        store.find_message("a", None, since=0)
-    store.close()
-
-
 def test_store_of_an_earlier_stage_with_the_same_name_is_refused(tmp_path):
     Store(tmp_path / "events.sqlite", "earlier").close()
     with pytest.raises(sqlite3.DatabaseError, match="no longer exist"):

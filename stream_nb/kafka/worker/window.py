@@ -44,6 +44,8 @@ class Window:
         self._member, self._topics, self._partition = member, topics, partition
         self._path, self._owner, self._options = path, owner, options
         self._joiner: Joiner | None = None
+        self._checked = False
+        """The file is checked once. While a disk is full, checking it at every try would hold up scoring."""
         self._next = 0
         self._restore_until: int | None = None
         self._due = 0.0
@@ -62,7 +64,8 @@ class Window:
         self.close()
         self.committed = self._next = committed
         with self._guarded():
-            store = Store(self._path, *self._owner)
+            store = Store(self._path, *self._owner, check=not self._checked)
+            self._checked = True
             # Behind a trimmed head, the store could hold labels whose settling it will never hear of.
             if store.offset != committed and not span.start <= store.offset < committed:
                 store.close()
