@@ -372,14 +372,23 @@ def test_one_writes_a_private_file_and_another_takes_over(tmp_path):
     assert not path.exists()
 
 
-@pytest.mark.parametrize("start", [0, 8192])
-def test_a_damaged_file_is_started_anew(tmp_path, start):
+DAMAGES = {
+    "the header": lambda data: b"?" * len(data),
+    "the pages": lambda data: data[:8192].ljust(len(data), b"?"),
+    "a table's name": lambda data: data.replace(b"CREATE TABLE labels", b"CREATE \xffABLE labels"),
+    "a row's text": lambda data: data.replace(b"Okapi", b"Ok\xffpi"),
+    "a row's JSON": lambda data: data.replace(b"Okapi", b'Ok"pi'),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+def test_a_damaged_file_is_started_anew(tmp_path, damage):
     path = tmp_path / "mail" / "a.sqlite"
     with closing(Database(path)) as database:
         database.claim()
-        Index(database, TOPICS).complete([Ready(entry(0), False)])
+        Index(database, TOPICS).complete([Ready(entry(0, "Okapi"), False)])
         database.close()
-        path.write_bytes(path.read_bytes()[:start].ljust(path.stat().st_size, b"?"))
+        path.write_bytes(damage(path.read_bytes()))
         with pytest.raises(NotBuilt):
             Search(database, lambda: NOW).find(Query(), 9)
         assert database.claim()

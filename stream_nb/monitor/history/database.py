@@ -11,6 +11,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from stream_nb.errors import LaterVersionError, StreamNBError
 
 log = logging.getLogger(__name__)
@@ -143,8 +145,8 @@ class Database:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+        except (sqlite3.Error, UnicodeDecodeError, msgspec.DecodeError) as error:
+            if not _is_damage(error):
                 raise StreamNBError(f"cannot use the history in {self.path}: {error}") from error
             self._damage_note.touch(0o600)
             raise NotBuilt from error
@@ -190,6 +192,14 @@ def delete_unused(directory: Path) -> None:
         if lock := _locked(path):
             with lock:
                 _delete(path)
+
+
+def _is_damage(error: Exception) -> bool:
+    """SQLite notices a broken page. A broken value shows only when it is decoded, as text or as JSON."""
+    if hasattr(error, "sqlite_errorcode"):
+        return error.sqlite_errorcode & 0xFF in _DAMAGE
+    # Python's sqlite3 raises an OperationalError of its own, with no code, for text that is not UTF-8.
+    return isinstance(error, sqlite3.OperationalError | UnicodeDecodeError | msgspec.DecodeError)
 
 
 def _locked(path: Path) -> BinaryIO | None:
