@@ -8,10 +8,10 @@ from scipy import sparse
 
 from stream_nb.classifier.program_batch import is_missing
 from stream_nb.errors import InputError
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.features import Features
 from stream_nb.model.limits import MAX_FEATURES, MAX_TOKENS
 from stream_nb.model.schema import IGNORE, OTHERS, TOKEN_RULES, Rule
-from stream_nb.model.time_features import warn_once
 
 _MANY_COLUMNS = 100
 _MOSTLY_ZERO = 0.1

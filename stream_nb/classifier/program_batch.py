@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import InputError
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.features import Features
 from stream_nb.model.model import Model
 from stream_nb.model.python_values import builtin
 from stream_nb.model.schema import OTHERS, TOKEN_RULES
-from stream_nb.model.time_features import warn_once
 from stream_nb.model.values import is_number, plain
 
 

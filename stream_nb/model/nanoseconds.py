@@ -7,12 +7,12 @@ import math
 
 import numpy as np
 
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.likelihoods.binned import Binned
 from stream_nb.model.likelihoods.choice import AnyLikelihood
 from stream_nb.model.likelihoods.gaussian import Gaussian, pooled
 from stream_nb.model.likelihoods.lognormal import LogNormal
 from stream_nb.model.likelihoods.poisson import Poisson
-from stream_nb.model.time_features import warn_once
 
 _FAR_ABOVE = 1e8
 """A feature whose numbers are this many times a duration's seconds has not learned seconds."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import InputError
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.features import Features, encode_features
 from stream_nb.model.hashed.tokens import HashedTokens
 from stream_nb.model.likelihoods.auto_text import AutoText
@@ -24,7 +25,6 @@ from stream_nb.model.time_features import (
     keeps_dates,
     part_name,
     wants_part,
-    warn_once,
 )
 from stream_nb.model.times import may_be_time
 from stream_nb.model.values import as_category, as_text, plain

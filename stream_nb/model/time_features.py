@@ -4,11 +4,10 @@ The feature `created` gives `created:hour`, `created:weekday` and so on. Like `v
 continue the sentence "feature NAME ...", and never quote the value.
 """
 
-import logging
 from datetime import date, datetime, time, timedelta
-from functools import lru_cache
 
 from stream_nb.errors import InputError
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.likelihoods.auto_text import AutoText
 from stream_nb.model.likelihoods.choice import AnyLikelihood
 from stream_nb.model.schema import DATE_ORDERS, EPOCH_UNITS, IGNORE
@@ -25,8 +24,6 @@ _PARTS = ("hour", "weekday", "month", "year", *_FINE_PARTS)
 _EPOCH = datetime(1970, 1, 1)
 _SOON_AFTER_EPOCH = 5_000_000
 """Seconds. A time of this century ends up below it, if it is read in too fine a unit."""
-
-log = logging.getLogger(__name__)
 
 
 def finds_times(settings: Settings) -> bool:
@@ -141,8 +138,3 @@ def _parts(moment: Moment) -> Parts:
     if isinstance(moment, time) and moment.hour == 0:  # 00:03:25 may be a duration, whose hour says nothing.
         parts["seconds"] = 60 * moment.minute + moment.second
     return parts
-
-
-@lru_cache(maxsize=1000)
-def warn_once(name: str, trouble: str) -> None:
-    log.warning("The feature %r %s", name, trouble)

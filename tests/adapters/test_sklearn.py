@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_dataframe_column_names_consiste
 
 from stream_nb import InputError, NaiveBayes
 from stream_nb.adapters.sklearn import NaiveBayesClassifier
-from stream_nb.model.time_features import warn_once
+from stream_nb.model.feature_warnings import warn_once
 
 
 @parametrize_with_checks([NaiveBayesClassifier()])

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stream_nb import InputError, NaiveBayes
-from stream_nb.model.time_features import warn_once
+from stream_nb.model.feature_warnings import warn_once
 
 XS = [
     {"size": 1.0, "town": "Oslo"},

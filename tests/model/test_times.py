@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 
 from stream_nb import InputError, NaiveBayes, SettingsError
 from stream_nb.classifier.message import record_digest
+from stream_nb.model.feature_warnings import warn_once
 from stream_nb.model.features import decode_features, encode_features
 from stream_nb.model.file import load_model, save_model
 from stream_nb.model.ledger import Lesson
 from stream_nb.model.model import Model
 from stream_nb.model.record import Record
 from stream_nb.model.settings import Settings
-from stream_nb.model.time_features import warn_once
 from stream_nb.model.times import may_be_time, spelling_of
 
 DAY = {"at:weekday": "Tue", "at:month": "Dec", "at:year": "2026"}
