@@ -30,14 +30,15 @@ from stream_nb.records.wire import Partition
 from stream_nb.stage.learn_log import Forget
 from tests.support.browser import LAPTOP, PHONE, chromium, open_page
 from tests.support.desk import DeskPage, labels_of, letter
-from tests.support.kafka import read_json, wait_for, worker
+from tests.support.kafka import produce, read_json, wait_for, worker
 from tests.support.monitor import lessons
+from tests.support.registry import avro_writer, record
 from tests.support.shared import run_cli
 
 
 class Stage:
-    def __init__(self, bootstrap, name):
-        self.connection, self.topics = Connection(bootstrap), Topics(name)
+    def __init__(self, bootstrap, name, registry=None):
+        self.connection, self.topics, self.registry = Connection(bootstrap), Topics(name), registry
         self.options = ["--bootstrap-servers", bootstrap, "--name", name]
         self.live = LiveStage(self.connection, self.topics)
         self.sent = 0
@@ -64,8 +65,10 @@ class Stage:
     @contextmanager
     def monitor(self, directory):
         with (
-            KafkaLink(self.connection, self.topics) as link,
-            kafka_desk(KafkaAccess(self.connection, self.topics), link.board, directory) as desk,
+            KafkaLink(self.connection, self.topics, self.registry) as link,
+            kafka_desk(
+                KafkaAccess(self.connection, self.topics, self.registry), link.board, directory
+            ) as desk,
             WebServer("127.0.0.1", 0) as server,
         ):
             server.serve(link, desk)
@@ -188,6 +191,31 @@ def test_a_history_that_lacked_the_registry_says_so_and_is_built_anew_with_one(s
     assert counts == [0, 12]
     assert "--schema-registry" in notes[0][0]
     assert notes[1] == []
+
+
+def test_a_ticket_in_avro_is_found_read_and_corrected(bootstrap, name, registry_url, browser, tmp_path):
+    stage = Stage(bootstrap, name, Registry(registry_url))
+    row = record("Ticket", id="int", title="string", body="string", queue="string")
+    as_avro = avro_writer(registry_url, stage.topics.input, row)
+    tickets = [
+        {"id": 1, "title": "Paper jam", "body": "the tray is stuck", "queue": "printers"},
+        {"id": 2, "title": "Refund", "body": "I was charged twice", "queue": "printers"},
+        {"id": 3, "title": "Invoice", "body": "please send it again", "queue": "billing"},
+    ]
+    options = ["--schema-registry", registry_url, "--output-format", "avro", "--label-field", "queue"]
+    options += ["--subject-field", "title", "--text-field", "body", "--partitions", 1]
+    with worker(bootstrap, name, tmp_path / "worker", *options):
+        produce(bootstrap, stage.topics.input, list(map(as_avro, tickets)))
+        with stage.monitor(tmp_path / "index") as monitor, open_page(browser, monitor.url) as page:
+            wait_for(lambda: [labels_of(each) for each in monitor.rows(words="Refund") if each["labels"]])
+            desk = DeskPage(page)
+            desk.open("Refund")
+            expect(desk.pane).to_contain_text("I was charged twice")
+            expect(desk.ticked).to_contain_text("printers")
+            desk.label("billing")
+            expect(desk.ticked).to_contain_text("billing")
+            wait_for(lambda: stage.live.state().model.describe()["classes"] == {"printers": 1, "billing": 2})
+    stage.live.close()
 
 
 def test_the_classes_of_an_imported_model_are_offered(bootstrap, name, tmp_path):
