@@ -1,6 +1,7 @@
 """The history and the desk's answers, on a stage in this process."""
 
 import json
+import math
 import random
 import sqlite3
 import time
@@ -10,6 +11,7 @@ from contextlib import closing
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from stream_nb.classifier.message import Message
 from stream_nb.errors import InputError, LaterVersionError
@@ -23,6 +25,7 @@ from stream_nb.monitor.history.keeper import REPLACED, Keeper
 from stream_nb.monitor.history.search import Progress, Query, Search
 from stream_nb.monitor.web import create_app
 from stream_nb.records.layout import Layout
+from stream_nb.records.outputs import Evidence, PredictionRecord, decode_record
 from stream_nb.records.wire import Location, Outgoing, Partition
 from stream_nb.stage.learn_log import Forget, Relabel, Retire, Undo
 from stream_nb.stage.options import ScoreOptions
@@ -356,6 +359,15 @@ def test_rows_and_offsets_are_committed_together_and_stray_records_are_passed_ov
         index.take([prediction(2)], {partition: Position("id", None)})
     assert [each.id for each in index.waiting(10)] == ["m1"]
     assert index.positions() == {partition: Position("id", 3)}
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf])
+def test_a_number_that_avro_can_carry_and_json_cannot_makes_no_entry(number):
+    record = prediction(0)
+    sound = decode_record(record.value, PredictionRecord)
+    assert Entry.of(sound, record).id == "m0"
+    for change in {"probabilities": {"spam": number}}, {"evidence": [Evidence("word", number)]}:
+        assert Entry.of(replace(sound, **change), record) is None
 
 
 def test_one_writes_a_private_file_and_another_takes_over(tmp_path):

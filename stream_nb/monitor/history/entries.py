@@ -79,11 +79,15 @@ class Entry(msgspec.Struct, array_like=True):
 
     @classmethod
     def of(cls, prediction: PredictionRecord, record: Incoming) -> Self | None:
-        """None for a prediction that names no input record, which no stage writes."""
+        """None for what no stage writes: a prediction that names no input record, or has a NaN or an infinity."""
         if prediction.id is None or prediction.source is UNSET:
             return None
         source = prediction.source.location
         if not (0 <= source.partition <= LAST_KEY and 0 <= source.offset <= LAST_KEY):
+            return None
+        evidence = [(each.feature, each.weight) for each in (prediction.evidence or [])[:KEPT_EVIDENCE]]
+        numbers = [*prediction.probabilities.values(), *(weight for _, weight in evidence)]
+        if not all(map(math.isfinite, numbers)):  # It would be stored as null, which reads as damage.
             return None
         personal = prediction.personal or {}
         return cls(
@@ -99,7 +103,7 @@ class Entry(msgspec.Struct, array_like=True):
             model_version=prediction.model_version,
             users=prediction.users or [],
             personal={user: (own.label, own.decided_by) for user, own in personal.items()},
-            evidence=[(each.feature, each.weight) for each in (prediction.evidence or [])[:KEPT_EVIDENCE]],
+            evidence=evidence,
         )
 
     @property
