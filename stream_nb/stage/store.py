@@ -6,6 +6,7 @@ If the topic is deleted and created again, the messages stay, and those of the n
 
 import sqlite3
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -49,6 +50,8 @@ class Store:
 
     def __init__(self, path: Path, stage: str, topic_id: str | None = None, *, check: bool = True) -> None:
         self._db = sqlite3.connect(path)
+        # Damage can mark a message as text, and the error for bad UTF-8 would quote it in the log.
+        self._db.text_factory = partial(str, errors="replace")
         try:
             if check:
                 self._check()
@@ -58,12 +61,16 @@ class Store:
             self._base: int = self._one("SELECT base FROM progress")
             """Added to a position in the present topic, it gives the position of a message's row."""
             self.latest_time: int = max(self._last("time", table) for table in ("messages", "waiting"))
+            """It rises with every time that is written or read, so one that damage has put ahead is rewound too."""
         except BaseException:
             self._db.close()
             raise
 
     def _check(self) -> None:
-        """A lookup in a damaged index finds nothing and raises nothing, so the whole file is checked first."""
+        """A lookup in a damaged index finds nothing and raises nothing, so the whole file is checked.
+
+        This comes before the format is read, since a damaged header may claim a later one.
+        """
         try:
             size = self._one("PRAGMA page_count") * self._one("PRAGMA page_size")
         except UnicodeDecodeError:  # SQLite's complaint quotes the damaged bytes.
@@ -107,6 +114,11 @@ class Store:
     def _last(self, column: str, table: str) -> int:
         return self._one(f"SELECT coalesce((SELECT {column} FROM {table} ORDER BY position DESC LIMIT 1), 0)")
 
+    def _read_time(self, value: object) -> int:
+        time = _number(value)
+        self.latest_time = max(self.latest_time, time)
+        return time
+
     def add_message(self, position: int, time: int, message: StoredMessage) -> None:
         hashes = id_hash(message.id), _digest_hash(message.id, message.digest)
         row = (self._base + position, time, *hashes, _seal(message))
@@ -114,11 +126,11 @@ class Store:
         self.latest_time = max(self.latest_time, time)
 
     def rewind(self, time: int) -> None:
-        """Give this time to the latest rows, as far back as they claim a later one."""
+        """Give this time to the latest rows and to the oldest, as far as they claim a later one."""
         for table in ("messages", "waiting"):
-            sound = f"SELECT position FROM {table} WHERE time <= :time ORDER BY position DESC LIMIT 1"
-            update = f"UPDATE {table} SET time = :time WHERE position > coalesce(({sound}), -1)"
-            self._db.execute(update, {"time": time})
+            sound = f"SELECT position FROM {table} WHERE time <= :time ORDER BY position"
+            for rows in f"position > coalesce(({sound} DESC LIMIT 1), -1)", f"position < ({sound} LIMIT 1)":
+                self._db.execute(f"UPDATE {table} SET time = :time WHERE {rows}", {"time": time})
         self.latest_time = time
 
     def find_message(
@@ -140,7 +152,7 @@ class Store:
         column, key = ("id", id_hash(id)) if digest is None else ("digest", _digest_hash(id, digest))
         query = f"SELECT time, body FROM messages WHERE {column} = ? ORDER BY position DESC"
         for time, body in self._db.execute(query, (key,)):
-            if _number(time) < since:
+            if self._read_time(time) < since:
                 break
             message = _unseal(body, StoredMessage)
             if bare_id(message.id) == bare_id(id) and digest in (None, message.digest):
@@ -152,7 +164,7 @@ class Store:
         oldest = self._db.execute(
             "SELECT time FROM messages ORDER BY position LIMIT ?", (_MESSAGES_EXPIRED_AT_ONCE,)
         )
-        while (row := oldest.fetchone()) is not None and _number(row[0]) < before:
+        while (row := oldest.fetchone()) is not None and self._read_time(row[0]) < before:
             due += 1
         oldest.close()
         if due:
@@ -181,7 +193,8 @@ class Store:
         """The time is the row's, which `rewind` may have changed."""
         rows = self._db.execute(f"SELECT position, time, body FROM waiting {clause}", values)
         return [
-            Waiting(position, _number(time), _unseal(body, Waiting).feedback) for position, time, body in rows
+            Waiting(position, self._read_time(time), _unseal(body, Waiting).feedback)
+            for position, time, body in rows
         ]
 
     def is_empty(self) -> bool:

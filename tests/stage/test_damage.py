@@ -7,10 +7,12 @@ from contextlib import closing
 import pytest
 
 from stream_nb.errors import LaterVersionError
-from stream_nb.records.wire import Location
+from stream_nb.records.wire import Incoming, Location
 from stream_nb.stage import store as store_module
-from stream_nb.stage.events import Feedback, StoredMessage, Waiting
+from stream_nb.stage.events import EVENTS, Feedback, StoredMessage, Tick, Waiting
+from stream_nb.stage.join import Joiner
 from stream_nb.stage.store import Store, delete_store
+from tests.support.stage import TOPICS, objects
 
 START = 1_790_000_000_000
 NUMBERS = range(60)
@@ -86,6 +88,24 @@ def test_a_number_that_became_something_else_is_noticed_when_it_is_read(path, up
     change(path, update.format(value))
     with pytest.raises(sqlite3.DatabaseError, match="number"):
         answers(path)
+
+
+def test_a_message_that_became_text_is_not_quoted(path):
+    change(path, "UPDATE messages SET body = CAST(body AS TEXT)")
+    with pytest.raises(sqlite3.DatabaseError, match=r"^a row does not match its checksum$"):
+        answers(path)
+
+
+@pytest.mark.parametrize("table", ["messages", "waiting"])
+def test_a_time_that_leapt_ahead_holds_up_the_rest_for_one_window(path, table):
+    change(path, f"UPDATE {table} SET time = time * 2 WHERE position < 4")
+    (tick,), window, written = EVENTS.pack([Tick()]), 100, []
+    with closing(Store(path, "stage", "topic")) as store:
+        joiner = Joiner(TOPICS, 0, store, window, clock=lambda: START / 1000 + window)
+        for offset, seconds in enumerate([1, 2, window + 3], start=store.offset):
+            written += joiner.join(Incoming(TOPICS.events, 0, offset, START + 1000 * seconds, None, tick))
+        assert store.is_empty()
+    assert len(objects(written, TOPICS.label_results)) == len(NUMBERS)
 
 
 @pytest.mark.parametrize("large", [False, True])
