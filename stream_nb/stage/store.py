@@ -53,6 +53,8 @@ class Store:
         # Damage can mark a message as text, and the error for bad UTF-8 would quote it in the log.
         self._db.text_factory = partial(str, errors="replace")
         try:
+            # Before any query, or SQLite sizes a new file's cache for smaller pages and takes four times the memory.
+            self._db.execute("PRAGMA page_size = 16384")
             if check:
                 self._check()
             self._migrate(path)
@@ -86,8 +88,7 @@ class Store:
             raise LaterVersionError(str(path))
         # A power cut may undo the last commits in this mode, but it leaves the file whole.
         self._db.executescript(
-            "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-            "PRAGMA secure_delete = FAST;"
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST;"
         )
         for format, script in _MIGRATIONS.items():
             if format > found:
