@@ -115,8 +115,7 @@ class Store:
     def _last(self, column: str, table: str) -> int:
         return self._one(f"SELECT coalesce((SELECT {column} FROM {table} ORDER BY position DESC LIMIT 1), 0)")
 
-    def _read_time(self, value: object) -> int:
-        time = _number(value)
+    def _note_time(self, time: int) -> int:
         self.latest_time = max(self.latest_time, time)
         return time
 
@@ -124,14 +123,16 @@ class Store:
         hashes = id_hash(message.id), _digest_hash(message.id, message.digest)
         row = (self._base + position, time, *hashes, _seal(message))
         self._db.execute("INSERT OR REPLACE INTO messages VALUES (?, ?, ?, ?, ?)", row)
-        self.latest_time = max(self.latest_time, time)
+        self._note_time(time)
 
     def rewind(self, time: int) -> None:
         """Give this time to the latest rows and to the oldest, as far as they claim a later one."""
         for table in ("messages", "waiting"):
             sound = f"SELECT position FROM {table} WHERE time <= :time ORDER BY position"
-            for rows in f"position > coalesce(({sound} DESC LIMIT 1), -1)", f"position < ({sound} LIMIT 1)":
-                self._db.execute(f"UPDATE {table} SET time = :time WHERE {rows}", {"time": time})
+            first_sound, last_sound = f"({sound} LIMIT 1)", f"({sound} DESC LIMIT 1)"
+            update = f"UPDATE {table} SET time = :time"
+            self._db.execute(f"{update} WHERE position > coalesce({last_sound}, -1)", {"time": time})
+            self._db.execute(f"{update} WHERE position < {first_sound}", {"time": time})
         self.latest_time = time
 
     def find_message(
@@ -153,7 +154,7 @@ class Store:
         column, key = ("id", id_hash(id)) if digest is None else ("digest", _digest_hash(id, digest))
         query = f"SELECT time, body FROM messages WHERE {column} = ? ORDER BY position DESC"
         for time, body in self._db.execute(query, (key,)):
-            if self._read_time(time) < since:
+            if self._note_time(_number(time)) < since:
                 break
             message = _unseal(body, StoredMessage)
             if bare_id(message.id) == bare_id(id) and digest in (None, message.digest):
@@ -165,7 +166,7 @@ class Store:
         oldest = self._db.execute(
             "SELECT time FROM messages ORDER BY position LIMIT ?", (_MESSAGES_EXPIRED_AT_ONCE,)
         )
-        while (row := oldest.fetchone()) is not None and self._read_time(row[0]) < before:
+        while (row := oldest.fetchone()) is not None and self._note_time(_number(row[0])) < before:
             due += 1
         oldest.close()
         if due:
@@ -178,7 +179,7 @@ class Store:
     def add_waiting(self, waiting: Waiting) -> None:
         row = (waiting.position, waiting.time, id_hash(waiting.feedback.id), _seal(waiting))
         self._db.execute("INSERT OR REPLACE INTO waiting VALUES (?, ?, ?, ?)", row)
-        self.latest_time = max(self.latest_time, waiting.time)
+        self._note_time(waiting.time)
 
     def remove_waiting(self, position: int) -> None:
         self._db.execute("DELETE FROM waiting WHERE position = ?", (position,))
@@ -194,7 +195,7 @@ class Store:
         """The time is the row's, which `rewind` may have changed."""
         rows = self._db.execute(f"SELECT position, time, body FROM waiting {clause}", values)
         return [
-            Waiting(position, self._read_time(time), _unseal(body, Waiting).feedback)
+            Waiting(position, self._note_time(_number(time)), _unseal(body, Waiting).feedback)
             for position, time, body in rows
         ]
 

@@ -207,7 +207,7 @@ def test_a_ticket_in_avro_is_found_read_and_corrected(bootstrap, name, registry_
     with worker(bootstrap, name, tmp_path / "worker", *options):
         produce(bootstrap, stage.topics.input, list(map(as_avro, tickets)))
         with stage.monitor(tmp_path / "index") as monitor, open_page(browser, monitor.url) as page:
-            wait_for(lambda: [labels_of(each) for each in monitor.rows(words="Refund") if each["labels"]])
+            wait_for(lambda: any(each["labels"] for each in monitor.rows(words="Refund")))
             desk = DeskPage(page)
             desk.open("Refund")
             expect(desk.pane).to_contain_text("I was charged twice")

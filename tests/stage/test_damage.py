@@ -108,10 +108,9 @@ def test_a_time_that_leapt_ahead_holds_up_the_rest_for_one_window(path, table):
     assert len(objects(written, TOPICS.label_results)) == len(NUMBERS)
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_damage_to_the_names_of_the_tables_is_noticed(path, request, large):
-    if large:
-        request.getfixturevalue("too_large_to_check")
+@pytest.mark.parametrize("largest_checked", [store_module._LARGEST_CHECKED_BYTES, 0])
+def test_damage_to_the_names_of_the_tables_is_noticed(path, monkeypatch, largest_checked):
+    monkeypatch.setattr(store_module, "_LARGEST_CHECKED_BYTES", largest_checked)
     path.write_bytes(
         path.read_bytes().replace(b"CREATE TABLE messages", b"CREATE \xff\xfe\xfd\xfc\xfb messages")
     )
